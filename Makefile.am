@@ -1,0 +1,57 @@
+# One non-recursive Makefile. Each part adds to these lists in its own Makefile.include.
+ACLOCAL_AMFLAGS = -I config/build-aux -I config
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(IBVERBS_CFLAGS) -DVERBENA_DATADIR='"$(pkgdatadir)"'
+AM_CFLAGS = $(VERBENA_CFLAGS) -fvisibility=hidden
+
+# For MCA components. Open MPI loads them lazily and globally, so they bind at once and export little.
+MCA_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(HWLOC_CFLAGS) $(PMIX_CFLAGS) $(LIBEVENT_CFLAGS)
+MCA_LDFLAGS = -module -avoid-version -Wl,-z,now $(NO_UNDEFINED_LDFLAGS)
+
+bin_PROGRAMS =
+dist_bin_SCRIPTS =
+noinst_PROGRAMS =
+pkglibexec_PROGRAMS =
+dist_pkglibexec_SCRIPTS =
+lib_LTLIBRARIES =
+pkglib_LTLIBRARIES =
+mca_LTLIBRARIES =
+noinst_LTLIBRARIES =
+pkginclude_HEADERS =
+pkgconfig_DATA =
+pkgdata_DATA =
+dist_pkgdata_DATA =
+dist_doc_DATA =
+dist_man_MANS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = autogen.pl .clang-format .clang-tidy
+
+# cmocka programs, run by "make check".
+UNIT_TESTS =
+# What the system tests need built but not installed: "make test-programs".
+TEST_PROGRAMS =
+check_LTLIBRARIES =
+# libFuzzer targets, with --enable-fuzzers: "make fuzzers".
+FUZZERS =
+# Include paths that clang-tidy needs for the whole tree.
+LINT_CPPFLAGS = -I$(top_builddir)/config $(MCA_CPPFLAGS)
+
+include config/parts.am
+
+check_PROGRAMS = $(TEST_PROGRAMS)
+if HAVE_CMOCKA
+check_PROGRAMS += $(UNIT_TESTS)
+TESTS = $(UNIT_TESTS)
+endif
+if BUILD_FUZZERS
+noinst_PROGRAMS += $(FUZZERS)
+endif
+
+.PHONY: test-programs unit-tests fuzzers print-lint-flags
+test-programs: $(TEST_PROGRAMS) $(check_LTLIBRARIES)
+unit-tests: $(UNIT_TESTS)
+fuzzers: $(FUZZERS)
+print-lint-flags:
+	@printf '%s\n' -std=gnu11 $(DEFS) $(LINT_CPPFLAGS)
