@@ -6,8 +6,8 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(IBVERBS_CFLAGS) -DVERBENA_DATADIR=
 AM_CFLAGS = $(VERBENA_CFLAGS) -fvisibility=hidden
 
 # For MCA components. Open MPI loads them lazily and globally, so they bind at once and export little.
-MCA_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(HWLOC_CFLAGS) $(PMIX_CFLAGS) $(LIBEVENT_CFLAGS)
-MCA_LDFLAGS = -module -avoid-version -Wl,-z,now $(NO_UNDEFINED_LDFLAGS)
+component_cppflags = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(HWLOC_CFLAGS) $(PMIX_CFLAGS) $(LIBEVENT_CFLAGS)
+component_ldflags = -module -avoid-version -Wl,-z,now $(NO_UNDEFINED_LDFLAGS)
 
 bin_PROGRAMS =
 dist_bin_SCRIPTS =
@@ -31,16 +31,16 @@ EXTRA_DIST = autogen.pl .clang-format .clang-tidy
 # cmocka programs, run by "make check".
 UNIT_TESTS =
 # What the system tests need built but not installed: "make test-programs".
-TEST_PROGRAMS =
+TEST_HELPERS =
 check_LTLIBRARIES =
 # libFuzzer targets, with --enable-fuzzers: "make fuzzers".
 FUZZERS =
 # Include paths that clang-tidy needs for the whole tree.
-LINT_CPPFLAGS = -I$(top_builddir)/config $(MCA_CPPFLAGS)
+lint_cppflags = -I$(top_builddir)/config $(component_cppflags)
 
 include config/parts.am
 
-check_PROGRAMS = $(TEST_PROGRAMS)
+check_PROGRAMS = $(TEST_HELPERS)
 if HAVE_CMOCKA
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS = $(UNIT_TESTS)
@@ -50,8 +50,8 @@ noinst_PROGRAMS += $(FUZZERS)
 endif
 
 .PHONY: test-programs unit-tests fuzzers print-lint-flags
-test-programs: $(TEST_PROGRAMS) $(check_LTLIBRARIES)
+test-programs: $(TEST_HELPERS) $(check_LTLIBRARIES)
 unit-tests: $(UNIT_TESTS)
 fuzzers: $(FUZZERS)
 print-lint-flags:
-	@printf '%s\n' -std=gnu11 $(DEFS) $(LINT_CPPFLAGS)
+	@printf '%s\n' -std=gnu11 $(DEFS) $(lint_cppflags)
