@@ -25,6 +25,12 @@ int hca_gid_choose(const struct ibv_gid_entry *entries, int count,
  * list. */
 bool hca_gid_policy_allows(const struct hca_gid_policy *policy, const struct sockaddr_storage *ip);
 
+/* Whether `ip` will do when the lists have ruled out another address of its port. Every port has a
+ * link-local address, and using that unasked would put traffic on the very network that was
+ * excluded. */
+bool hca_gid_policy_may_fall_back_on(const struct hca_gid_policy *policy,
+                                     const struct sockaddr_storage *ip);
+
 /* Higher is better: IPv4 3, global IPv6 2, link-local 1, anything else 0. */
 int hca_ip_rank(const struct sockaddr_storage *ip);
 

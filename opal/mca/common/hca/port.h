@@ -8,6 +8,9 @@
 #include "opal/mca/common/hca/device.h"
 #include "opal/mca/common/hca/gid.h"
 
+/* A P_Key without its membership bit. */
+#define HCA_PKEY_BASE_MASK 0x7fff
+
 /* Zeroed options, or none, are the defaults. */
 struct hca_port_options {
     struct hca_gid_policy gid;
