@@ -1,0 +1,106 @@
+# shellcheck shell=bash
+# What the harness, the guest runner and the scripts in contrib/ have in common.
+
+VERBENA_SOURCE=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
+export VERBENA_SOURCE
+
+die() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+    exit 2
+}
+
+# Prints the comment at the head of a script, which is its help.
+print_help() {
+    sed -n '2,/^[^#]/{/^# shellcheck/d;s/^# \?//p}' "$1"
+}
+
+need_number() {
+    [[ ${2-} =~ ^[1-9][0-9]*$ ]] || die "$1 needs a positive whole number, not '${2-}'"
+}
+
+# Downloads and builds are kept here, outside the checkout. It is not in the home folder because
+# some tests run the installed files as another user.
+cache_folder() {
+    local folder=${VERBENA_CACHE:-/var/tmp/verbena-$UID}
+    mkdir -p "$folder" || die "cannot create $folder; name another folder in VERBENA_CACHE"
+    [[ -O $folder ]] || die "$folder belongs to somebody else; name another folder in VERBENA_CACHE"
+    (cd "$folder" && pwd -P)
+}
+
+# The part of the cache that belongs to this checkout.
+work_folder() {
+    local cache sum
+    cache=$(cache_folder) || exit
+    sum=$(cksum <<<"$VERBENA_SOURCE")
+    echo "$cache/checkout-${sum%% *}"
+}
+
+# Prints the packages that the given packages.txt files name.
+packages_in() {
+    sed 's/#.*//' "$@" | tr -s '[:space:]' '\n' | sed '/^$/d' | sort -u
+}
+
+# Runs apt-get with the rights it needs.
+apt_as_root() {
+    local sudo=()
+    if ((UID != 0)); then
+        command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get $*"
+        sudo=(sudo)
+    fi
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 -o Acquire::Retries=3 "$@"
+}
+
+install_packages() {
+    local package missing=()
+    if ! command -v apt-get >/dev/null; then
+        echo "This is not Debian, so the equivalents of these are taken to be installed: $*"
+        return
+    fi
+    for package in "$@"; do
+        dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}"
+    apt_as_root update || echo "apt-get update failed; trying the lists that are here" >&2
+    apt_as_root install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local log status=0
+    log=$(mktemp)
+    "$@" >"$log" 2>&1 || status=$?
+    ((status == 0)) || cat "$log" >&2
+    rm -f "$log"
+    return "$status"
+}
+
+# Generates ./configure if it is missing or if the set of parts has changed.
+autogen_if_needed() (
+    cd "$VERBENA_SOURCE" || exit
+    found=$(find opal orte ompi contrib test docs -name Makefile.include -o -name configure.m4 \
+        2>/dev/null | sort) || true
+    known=$(sed -n 's/^include //p; s/^m4_include(\[\(.*\)\])/\1/p' config/parts.am \
+        config/parts.m4i 2>/dev/null | sort) || true
+    [[ -x configure && $found == "$known" ]] || quietly ./autogen.pl
+)
+
+# configure_in FOLDER OPTION...: configures a build there, unless it has these options already.
+configure_in() {
+    local folder=$1
+    shift
+    autogen_if_needed && mkdir -p "$folder" || return
+    [[ -f $folder/Makefile && $(cat "$folder/options" 2>/dev/null) == "$VERBENA_SOURCE $*" ]] && return
+    [[ ! -f $folder/Makefile ]] || make -C "$folder" clean >/dev/null 2>&1 || true
+    (cd "$folder" && quietly "$VERBENA_SOURCE/configure" "$@") || return
+    echo "$VERBENA_SOURCE $*" >"$folder/options"
+}
+
+# print_tally PASSED FAILED SKIPPED
+print_tally() {
+    local skipped=
+    (($3 == 0)) || skipped=", $3 skipped"
+    echo "$1 passed, $2 failed$skipped"
+}
