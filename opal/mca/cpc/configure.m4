@@ -1,0 +1,1 @@
+AC_CONFIG_FILES([opal/mca/cpc/verbena-cpc.pc])
