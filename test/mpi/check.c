@@ -1,0 +1,109 @@
+/* Runs the scenarios named on the command line in one job, because starting a job is what takes
+ * time in an emulated guest. Nothing is sent before the first one, so it makes first contact. */
+#include "test/mpi/scenarios.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_STEPS 64
+
+static const struct scenario {
+    const char *name;
+    void (*run)(long number);
+    long number;
+    const char *summary;
+} scenarios[] = {
+    {"sizes", check_sizes, 65536, "0 bytes to N KiB, around every boundary, at odd addresses"},
+    {"big", check_big, 64, "one message of N MiB each way"},
+    {"order", check_order, 3000, "N messages of mixed sizes keep their order"},
+    {"burst", check_burst, 3000, "up to N completed sends arrive while their sender computes"},
+    {"sleeper", check_sleeper, 2, "everybody floods rank 0, which sleeps for N seconds"},
+    {"types", check_types, 40000, "non-contiguous types of up to N blocks"},
+    {"collectives", check_collectives, 256, "collectives of up to N KiB a rank"},
+    {"wildcard", check_wildcard, 20, "rank 0 takes N messages a rank from MPI_ANY_SOURCE"},
+    {"crossed", check_crossed, 1000, "everybody sends N bytes to everybody at once"},
+    {"paused", check_paused, 2, "the same, while the last rank is stopped for N seconds"},
+    {"late", check_late, 100, "ranks join the traffic one by one, N ms apart"},
+    {"threads", check_threads, 20, "4 threads a rank exchange with everybody, N times"},
+    {"stagger", check_stagger, 300, "ranks reach MPI_Finalize N ms apart (give it last)"},
+    {"spawn", check_spawn, 3, "spawn two children, talk and disconnect, N times"},
+    {"connect", check_connect, 3, "connect and accept, within the job and with another, N times"},
+    {"active", check_active, 1024, "fence and post/start epochs, up to N KiB"},
+    {"passive", check_passive, 1024, "locks on each kind of window, one's own too, up to N KiB"},
+    {"atomics", check_atomics, 100, "every rank updates the same counters N times"},
+    {"busy-target", check_busy_target, 256, "N KiB to and from a target that stays outside MPI"},
+    {"remap", check_remap, 12, "new pages behind an address that was just used, N times"},
+    {"fork", check_fork, 6, "fork, system and popen with transfers in flight, N times"},
+    {"unfreed", check_unfreed, 512, "N KiB from MPI_Alloc_mem are used and never freed"},
+};
+
+static _Noreturn void usage(FILE *out, int status)
+{
+    fprintf(out, "Usage: mpirun -np 2-OR-MORE check SCENARIO[=N]...\n");
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++) {
+        fprintf(out, "  %-12s %s (N=%ld)\n", scenarios[i].name, scenarios[i].summary,
+                scenarios[i].number);
+    }
+    exit(status);
+}
+
+static struct scenario parse_step(const char *word)
+{
+    size_t length = strcspn(word, "=");
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++) {
+        struct scenario step = scenarios[i];
+        if (strlen(step.name) == length && strncmp(step.name, word, length) == 0 &&
+            (word[length] == '\0' || parse_number(word + length + 1, &step.number))) {
+            return step;
+        }
+    }
+    fprintf(stderr, "check: '%s' is not a scenario\n", word);
+    usage(stderr, 2);
+}
+
+static void run_steps(const struct scenario *steps, int count)
+{
+    EXPECT(world_size >= 2, "this needs at least two ranks");
+    for (int i = 0; i < count; i++) {
+        double started = MPI_Wtime();
+        steps[i].run(steps[i].number);
+        if (i + 1 < count) {
+            MPI_Barrier(MPI_COMM_WORLD);
+        }
+        if (world_rank == 0) {
+            printf("done %s (%.1f s)\n", steps[i].name, MPI_Wtime() - started);
+        }
+    }
+}
+
+static int child_main(const char *port)
+{
+    MPI_Comm parent;
+    start_mpi(false);
+    MPI_Comm_get_parent(&parent);
+    run_spawned_child(parent, port);
+    return MPI_Finalize();
+}
+
+int main(int argc, char **argv)
+{
+    struct scenario steps[MAX_STEPS];
+    bool with_threads = false;
+    if (argc < 2 || argc > MAX_STEPS) {
+        usage(stderr, 2);
+    } else if (strcmp(argv[1], "--help") == 0) {
+        usage(stdout, 0);
+    } else if (strcmp(argv[1], "--child") == 0) {
+        return child_main(argv[2]);
+    }
+    for (int i = 1; i < argc; i++) {
+        steps[i - 1] = parse_step(argv[i]);
+        with_threads |= steps[i - 1].run == check_threads;
+    }
+    start_mpi(with_threads);
+    run_steps(steps, argc - 1);
+    MPI_Finalize();
+    printf("rank %d passed\n", world_rank);
+    return 0;
+}
