@@ -104,3 +104,20 @@ print_tally() {
     (($3 == 0)) || skipped=", $3 skipped"
     echo "$1 passed, $2 failed$skipped"
 }
+
+# make_in FOLDER TARGET...: a parallel make that speaks only when it fails.
+make_in() {
+    quietly make -s -j "$(nproc)" -C "$@"
+}
+
+# Automake makes the generated sources first only for "all", "check" and "install".
+make_generated_sources() {
+    # shellcheck disable=SC2016  # make expands it
+    make_in "$1" Makefile && make_in "$1" -f Makefile -f - generated <<<'generated: $(BUILT_SOURCES)'
+}
+
+# makefile_value FOLDER VARIABLE: prints its words, one a line.
+makefile_value() {
+    make -s --no-print-directory -C "$1" -f Makefile -f - value \
+        <<<"value: ; @for word in \$($2); do echo \$\$word; done"
+}
