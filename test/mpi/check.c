@@ -8,6 +8,14 @@
 
 #define MAX_STEPS 64
 
+static void check_hook(long ranks)
+{
+    if (world_rank < ranks) {
+        run_hook();
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 static const struct scenario {
     const char *name;
     void (*run)(long number);
@@ -36,6 +44,7 @@ static const struct scenario {
     {"remap", check_remap, 12, "new pages behind an address that was just used, N times"},
     {"fork", check_fork, 6, "fork, system and popen with transfers in flight, N times"},
     {"unfreed", check_unfreed, 512, "N KiB from MPI_Alloc_mem are used and never freed"},
+    {"hook", check_hook, 1, "the first N ranks run the shell command in $CHECK_HOOK"},
 };
 
 static _Noreturn void usage(FILE *out, int status)

@@ -1,10 +1,9 @@
-/* Jobs that come and go. After each round rank 0 runs the shell command in $AFTER_ROUND, if any,
- * with which a test counts QPs from outside. */
+/* Jobs that come and go. After each round rank 0 runs the hook. */
 #include "test/mpi/scenarios.h"
 
 #include <dirent.h>
 #include <limits.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define CHILDREN 2
@@ -35,6 +34,9 @@ static MPI_Comm spawn_children(char *port)
     EXPECT(readlink("/proc/self/exe", program, sizeof(program) - 1) > 0, "cannot find myself");
     MPI_Comm_spawn(program, arguments, CHILDREN, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children,
                    MPI_ERRCODES_IGNORE);
+    if (world_rank == 0) {
+        printf("spawned %d ranks\n", CHILDREN);
+    }
     return children;
 }
 
@@ -88,13 +90,12 @@ static void connect_once(void)
 
 static void repeat(void (*one_round)(void), long rounds)
 {
-    const char *command = getenv("AFTER_ROUND");
     int first = 0;
     for (long round = 0; round < rounds; round++) {
         one_round();
         exchange_with_all(20 * KIB, 2, MPI_COMM_WORLD);
-        if (command && world_rank == 0) {
-            EXPECT(system(command) == 0, "this failed: %s", command);
+        if (world_rank == 0) {
+            run_hook();
         }
         /* The last round's children may still be leaving. */
         int now = count_descriptors();

@@ -183,6 +183,12 @@ int previous_rank(void)
     return (world_rank + world_size - 1) % world_size;
 }
 
+void run_hook(void)
+{
+    const char *command = getenv("CHECK_HOOK");
+    EXPECT(!command || system(command) == 0, "this failed: %s", command);
+}
+
 void sleep_ms(long milliseconds)
 {
     struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000};

@@ -48,6 +48,9 @@ int partner_rank(void);
 int next_rank(void);
 int previous_rank(void);
 
+/* Runs the shell command in $CHECK_HOOK, if any: how a test looks at a live job from outside. */
+void run_hook(void);
+
 /* These make no MPI call. Flags are files in the working folder, which the ranks must share. */
 void sleep_ms(long milliseconds);
 void raise_flag(const char *name, int rank, int round);
