@@ -1,0 +1,95 @@
+/* verbena-bench: an ordinary MPI program, which uses nothing of Verbena's and works with any MPI.
+ * MPI's errors are left fatal, so no return value of it is checked. */
+#ifndef VERBENA_BENCH_H
+#define VERBENA_BENCH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define BENCH_MAX_TESTS 32
+#define BENCH_MAX_SIZES 64
+#define BENCH_MAX_SIZE  (1L << 30)
+
+enum bench_tag {
+    TAG_DATA = 1,
+    TAG_ACK,
+    TAG_BATCH,
+    TAG_RELEASE,
+    TAG_WIREUP
+};
+
+struct bench;
+
+struct bench_test {
+    const char *name;
+    const char *summary;
+    void (*run)(struct bench *bench);
+};
+
+struct bench_options {
+    const struct bench_test *tests[BENCH_MAX_TESTS];
+    int test_count;
+    size_t sizes[BENCH_MAX_SIZES];
+    int size_count;
+    double seconds; /* spent on each figure */
+    bool json;
+};
+
+/* Rank 0 leads and prints. The last rank is its partner, as the likeliest to be on another host. */
+struct bench {
+    struct bench_options options;
+    int rank;
+    int ranks;
+    int other; /* the other rank of the pair, or -1 in an idle rank */
+    int tests_done;
+    int results_printed;
+};
+
+/* options.c */
+enum bench_parse {
+    BENCH_RUN,
+    BENCH_HELP,
+    BENCH_BAD_USAGE
+};
+enum bench_parse bench_parse_options(int argc, char **argv, struct bench_options *options,
+                                     char *error, size_t error_size);
+void bench_print_help(void);
+
+/* timing.c. One operation of the pair, repeated in batches; only "repeat" is timed. */
+struct bench_operation {
+    void (*prepare)(void *context, uint64_t seed);
+    void (*repeat)(void *context, long count);
+    void (*verify)(void *context, uint64_t seed);
+    void *context;
+};
+/* Called by both ranks of the pair. Returns, in rank 0, the median seconds for one repetition. */
+double bench_time(const struct bench *bench, const struct bench_operation *operation);
+void bench_sleep(double seconds);
+/* Called by all. Idle ranks sleep here until rank 0 arrives, so as not to take the pair's cores. */
+void bench_rejoin(const struct bench *bench);
+
+/* data.c. Each ends the job if it fails. */
+void *bench_allocate(size_t size);
+void bench_fill(void *buffer, size_t size, uint64_t seed);
+void bench_verify(const void *buffer, size_t size, uint64_t seed, const char *test);
+void bench_fail(const char *format, ...) __attribute__((format(printf, 1, 2), noreturn));
+
+/* output.c. Only rank 0 prints. */
+void bench_output_begin(const struct bench *bench);
+void bench_output(struct bench *bench, const char *figure, size_t size, double value,
+                  const char *unit);
+void bench_output_end(const struct bench *bench);
+
+/* The tests, which all ranks call. */
+void bench_first_message(struct bench *bench);
+void bench_wireup(struct bench *bench);
+void bench_memory(struct bench *bench);
+void bench_latency(struct bench *bench);
+void bench_bandwidth(struct bench *bench);
+void bench_rate(struct bench *bench);
+void bench_put(struct bench *bench);
+void bench_get(struct bench *bench);
+void bench_atomic(struct bench *bench);
+
+#endif

@@ -1,0 +1,57 @@
+#include <mpi.h>
+#include <stdio.h>
+
+#include "bench.h"
+
+static int other_of_pair(int rank, int ranks)
+{
+    if (rank == 0) {
+        return ranks - 1;
+    }
+    return rank == ranks - 1 ? 0 : -1;
+}
+
+static int run(struct bench *bench)
+{
+    if (bench->ranks < 2) {
+        fputs("verbena-bench: it needs at least two ranks, as in: "
+              "mpirun -H node1:1,node2:1 verbena-bench\n",
+              stderr);
+        return 2;
+    }
+    bench->other = other_of_pair(bench->rank, bench->ranks);
+    bench_output_begin(bench);
+    for (; bench->tests_done < bench->options.test_count; bench->tests_done++) {
+        bench->options.tests[bench->tests_done]->run(bench);
+        bench_rejoin(bench);
+    }
+    bench_output_end(bench);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fputs("verbena-bench: the results could not be written\n", stderr);
+        return 1;
+    }
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    struct bench bench = {0};
+    char error[256];
+    enum bench_parse parsed = bench_parse_options(argc, argv, &bench.options, error, sizeof(error));
+    int status = 2;
+
+    if (parsed == BENCH_HELP) {
+        bench_print_help();
+        return 0;
+    }
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &bench.rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &bench.ranks);
+    if (parsed == BENCH_RUN) {
+        status = run(&bench);
+    } else if (bench.rank == 0) {
+        fprintf(stderr, "verbena-bench: %s; see --help\n", error);
+    }
+    MPI_Finalize();
+    return status;
+}
