@@ -1,0 +1,157 @@
+"""The targets, and the Markdown tables that set the samples against them."""
+
+from dataclasses import dataclass
+from math import inf
+from statistics import median
+
+import beds
+import contenders
+from common import size_text
+from samples import Samples
+
+MIB = 1 << 20
+PEERS = ("openib", "ucx")
+SWEEP_MARGIN = 0.10
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    figure: str
+    size: int
+    guest: float | None  # the targets: ratios to the best rival, or values if there is no rival
+    fabric: float | None
+    higher_is_better: bool = False
+    rivals: tuple[str, ...] = PEERS
+
+
+ROWS = [
+    Row("8-byte latency, µs", "latency", 8, 1.05, 0.90),
+    Row("4 KiB latency, µs", "latency", 4096, 1.05, 1.0),
+    Row("8-byte messages a second", "rate", 8, 2, 2, higher_is_better=True),
+    Row("1 MiB bandwidth, MiB/s", "bandwidth", MIB, 0.95, 0.95, higher_is_better=True),
+    Row("Put with flush, µs", "put", 8, 1.05, 1.0),
+    Row("Get with flush, µs", "get", 8, None, None),
+    Row("Fetch-and-add, µs", "atomic", 8, 1.05, 1.0),
+    Row("First round trip, ms (ratio to openib)", "first", 8, 0.25, 0.25, rivals=("openib",)),
+    Row("Pinned, 2 ranks, MiB", "pinned", 2, 0.2, 0.2),
+    Row("Pinned, 8 ranks, MiB", "pinned", 8, 0.2, 0.2),
+    Row("Instructions a message (ratio to openib)", "instructions", 8, 1, 1, rivals=("openib",)),
+]
+CHECKS = [
+    Row("1 MiB bandwidth, to `ib_read_bw`", "bandwidth", MIB, 0.95, 0.95, True, ("ib_read_bw",)),
+    Row("1 MiB bandwidth, to openib", "bandwidth", MIB, 0.85, 0.85, True, ("openib",)),
+    Row("8-byte latency, to openib", "latency", 8, 1.15, 1.15, rivals=("openib",)),
+    Row("QPs for one peer", "qps", 0, 1, 1, rivals=()),
+    Row("Pinned, 2 ranks, MiB", "pinned", 2, 4, 4, rivals=()),
+    Row("Latency with 63 idle peers, to that without", "idle-slowdown", 0, 1.1, 1.1, rivals=()),
+    Row("Memory for each further peer, KiB", "peer-cost", 0, 16, 16, rivals=()),
+]
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def with_spread(values: list[float]) -> str:
+    if not values:
+        return "-"
+    scale, unit = (1e6, " M") if median(values) >= 1e6 else (1, "")
+    low, middle, high = (number(pick(values) / scale) for pick in (min, median, max))
+    return middle + unit + ("" if low == high else f" ({low}–{high})")
+
+
+def table(head: list[str], rows: list[list[str]]) -> list[str]:
+    lines = ["| " + " | ".join(cells) + " |" for cells in (head, *rows)]
+    return [lines[0], "|---" * len(head) + "|", *lines[1:], ""] if rows else []
+
+
+class BedReport:
+    def __init__(self, samples: Samples, bed: str) -> None:
+        self.samples = samples
+        self.bed = bed
+        self.all_met = True
+
+    def values(self, contender: str, row: Row) -> list[float]:
+        return self.samples.values(self.bed, contender, row.figure, row.size)
+
+    def score(self, row: Row) -> float | None:
+        own = self.values("verbena", row)
+        rivals = [median(values) for name in row.rivals if (values := self.values(name, row))]
+        if not own or (row.rivals and not rivals):
+            return None
+        best = (max if row.higher_is_better else min)(rivals, default=1.0)
+        return median(own) / best if best else inf
+
+    def verdict(self, row: Row, score: float | None) -> list[str]:
+        target = row.guest if self.bed == "guest" else row.fabric
+        shown = "-" if score is None else f"{score:.2f}"
+        if target is None:
+            return [shown, "", ""]
+        limit = f"{'≥' if row.higher_is_better else '≤'} {target:g}"
+        if score is None:
+            return [shown, limit, ""]
+        met = score >= target if row.higher_is_better else score <= target
+        self.all_met &= met
+        return [shown, limit, "yes" if met else "**no**"]
+
+    def comparison(self) -> list[str]:
+        rows = [[row.title, *(with_spread(self.values(name, row)) for name in contenders.NAMES),
+                 *self.verdict(row, self.score(row))]
+                for row in ROWS if any(self.values(name, row) for name in contenders.NAMES)]
+        return table(["Figure", *contenders.TITLES.values(), "Ratio", "Target", "Met"], rows)
+
+    def worst_size(self, kind: str) -> list[list[str]]:
+        higher = kind == "bandwidth"
+        target = 1 - SWEEP_MARGIN if higher else 1 + SWEEP_MARGIN
+        rows = [Row(f"Worst {kind} by size, to the better peer (at {size_text(size)})",
+                    f"sweep-{kind}", size, target, target, higher)
+                for size in self.samples.medians_by_size(self.bed, "verbena", f"sweep-{kind}")]
+        scores = {row: score for row in rows if (score := self.score(row)) is not None}
+        if not scores:
+            return []
+        worst = (min if higher else max)(scores, key=scores.__getitem__)
+        return [[worst.title, *self.verdict(worst, scores[worst])]]
+
+    def checks(self) -> list[str]:
+        rows = []
+        for row in CHECKS:
+            if (score := self.score(row)) is not None:
+                ceiling = self.values("ib_read_bw", row) if "ib_read_bw" in row.rivals else []
+                title = f"{row.title}, which has {with_spread(ceiling)}" if ceiling else row.title
+                rows.append([title, *self.verdict(row, score)])
+        rows += self.worst_size("latency") + self.worst_size("bandwidth")
+        return table(["Check", "Verbena", "Target", "Met"], rows)
+
+    def by_size(self) -> list[str]:
+        rows = []
+        for size in self.samples.medians_by_size(self.bed, "verbena", "sweep-latency"):
+            cells = [size_text(size)]
+            for kind in ("latency", "bandwidth"):
+                row = Row("", f"sweep-{kind}", size, None, None, kind == "bandwidth")
+                medians = [self.values(name, row) for name in contenders.NAMES]
+                cells.append(" / ".join(number(median(v)) if v else "-" for v in medians))
+                cells.append(self.verdict(row, self.score(row))[0])
+            rows.append(cells)
+        names = " / ".join(contenders.TITLES.values())
+        return table(["Size", f"µs: {names}", "Ratio", f"MiB/s: {names}", "Ratio"], rows)
+
+
+def render(samples: Samples) -> tuple[str, bool]:
+    """Returns the text, and whether every job ran and every target was met."""
+    lines: list[str] = []
+    all_met = not samples.failures
+    for bed in beds.NAMES:
+        part = BedReport(samples, bed)
+        body = part.comparison() + part.checks() + part.by_size()
+        all_met &= part.all_met
+        if body:
+            rounds = max(len(v) for key, v in samples.series.items() if key.startswith(bed))
+            lines += [f"### {beds.TITLES[bed]}", "",
+                      f"Median (least–most) of {rounds} round{'s' if rounds > 1 else ''}. "
+                      "A ratio is Verbena's figure over the better peer's.", "", *body]
+    lines += [f"- {contenders.TITLES.get(name, name)} ran on {version}."
+              for name, version in samples.versions.items()]
+    lines += [f"- **Failed** {samples.failures.count(failure)} time(s): {failure}."
+              for failure in dict.fromkeys(samples.failures)]
+    return "\n".join(lines), all_met
