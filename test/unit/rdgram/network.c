@@ -113,10 +113,18 @@ static void deliver_due(struct network *network)
         kit_list_remove(node);
         if (port->rdgram && !port->down) {
             struct rdgram_route back = network_route(network, packet->to, packet->from);
+            if (port->step) {
+                port->step(port); /* so that its owner knows the time */
+            }
             rdgram_input(port->rdgram, &back, packet->bytes, packet->length, network->now);
         }
         free(packet);
     }
+}
+
+static uint64_t earlier(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
 }
 
 /* Returns the time of the next event. */
@@ -126,14 +134,19 @@ static uint64_t step_all(struct network *network)
 
     for (unsigned i = 0; i < NETWORK_MAX_PORTS; i++) {
         struct network_port *port = &network->ports[i];
-        if (port->rdgram && !port->stopped) {
+        if (!port->rdgram || port->stopped) {
+            continue;
+        }
+        if (port->step) {
+            next = earlier(next, port->step(port));
+        } else {
             rdgram_step(port->rdgram, network->now);
-            next = MIN(next, rdgram_deadline(port->rdgram));
+            next = earlier(next, rdgram_deadline(port->rdgram));
         }
     }
     kit_list_for_each (node, &network->packets) {
         if (!network->ports[packet_at(node)->to].stopped) {
-            return MIN(next, packet_at(node)->arrival);
+            return earlier(next, packet_at(node)->arrival);
         }
     }
     return next;

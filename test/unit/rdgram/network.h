@@ -17,6 +17,8 @@ struct network_port {
     struct rdgram_link link;
     struct network *network;
     struct rdgram *rdgram; /* NULL: nobody listens */
+    /* Optional: stands in for rdgram_step(), and returns the next deadline. */
+    uint64_t (*step)(struct network_port *port);
     bool down;
     bool full;    /* refuses packets with -EAGAIN */
     bool stopped; /* its process does not run, and its packets wait */

@@ -346,3 +346,8 @@ uint64_t rdgram_deadline(const struct rdgram *rdgram)
 {
     return kit_list_empty(&rdgram->ready) ? kit_timers_next(&rdgram->timers) : 0;
 }
+
+bool rdgram_blocked(const struct rdgram *rdgram)
+{
+    return !kit_list_empty(&rdgram->blocked);
+}

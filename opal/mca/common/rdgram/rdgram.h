@@ -133,6 +133,8 @@ void rdgram_input(struct rdgram *rdgram, const struct rdgram_route *from, const 
 void rdgram_step(struct rdgram *rdgram, uint64_t now);
 /* When rdgram_step() is next due: 0 for "at once", or KIT_NEVER. Any call may change it. */
 uint64_t rdgram_deadline(const struct rdgram *rdgram);
+/* Whether the last step left packets waiting for room in a link. */
+bool rdgram_blocked(const struct rdgram *rdgram);
 
 /* Messages accepted and not yet reported to "sent", and their bytes, over all peers. */
 size_t rdgram_queued_messages(const struct rdgram *rdgram);

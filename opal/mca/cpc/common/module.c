@@ -1,0 +1,233 @@
+#include "opal/mca/cpc/common/module.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "opal/util/proc.h"
+#include "opal/util/show_help.h"
+
+#include "opal/mca/common/hca/slab.h"
+#include "opal/mca/common/kit/log.h"
+#include "opal/mca/common/kit/random.h"
+#include "opal/mca/common/rdgram/port.h"
+
+enum {
+    PARAMETER_NAME_SIZE = 64,
+    FAREWELL_US = 50000
+};
+
+struct ud_module {
+    struct cpc_exchange exchange;
+    struct rdgram_port *port;
+    uint64_t streams_failed;
+    uint64_t next_restart;
+};
+
+static const struct parameter {
+    const char *name;
+    size_t offset;
+    int lowest;
+    int highest;
+    mca_base_var_info_lvl_t level;
+    const char *description;
+} parameters[] = {
+    {"priority", offsetof(struct cpc_settings, priority), INT_MIN, 100, OPAL_INFO_LVL_5,
+     "Priority of this connection manager, from 0 to 100; -1 turns it off"},
+    {"recv_count", offsetof(struct cpc_settings, recv_count), 1, 65536, OPAL_INFO_LVL_6,
+     "Handshake datagrams that can wait at a port; each pins 296 bytes, and any more are sent "
+     "again"},
+    {"timeout", offsetof(struct cpc_settings, timeout), 1000, 60000000, OPAL_INFO_LVL_6,
+     "Longest time, in microseconds, before a handshake datagram is sent again; the first repeats "
+     "come sooner, following the measured round trip"},
+    {"max_retry", offsetof(struct cpc_settings, max_retry), 0, 1000000, OPAL_INFO_LVL_6,
+     "A handshake is given up when its peer has been silent for timeout * (max_retry + 1)"},
+};
+
+#define PARAMETER_COUNT (sizeof(parameters) / sizeof(parameters[0]))
+
+/* Returns where its value is kept. */
+static int *locate(const struct cpc_protocol *protocol, struct cpc_settings *settings,
+                   const struct parameter *parameter, char name[PARAMETER_NAME_SIZE])
+{
+    snprintf(name, PARAMETER_NAME_SIZE, "connect_%s_%s", protocol->name, parameter->name);
+    return (int *) (void *) ((char *) settings + parameter->offset);
+}
+
+int cpc_settings_register(const struct cpc_protocol *protocol, int default_priority,
+                          struct cpc_settings *settings)
+{
+    int first = 0;
+
+    *settings = (struct cpc_settings){
+        .priority = default_priority, .recv_count = 512, .timeout = 500000, .max_retry = 25};
+    for (size_t i = 0; i < PARAMETER_COUNT; i++) {
+        char name[PARAMETER_NAME_SIZE];
+        int *value = locate(protocol, settings, &parameters[i], name);
+        int index = mca_cpc_register_var(name, parameters[i].description, MCA_BASE_VAR_TYPE_INT,
+                                         parameters[i].level, value);
+        if (index < 0) {
+            return index;
+        }
+        first = i == 0 ? index : first;
+    }
+    return first;
+}
+
+static void clamp_settings(const struct cpc_protocol *protocol, struct cpc_settings *settings)
+{
+    for (size_t i = 0; i < PARAMETER_COUNT; i++) {
+        char name[PARAMETER_NAME_SIZE];
+        int *value = locate(protocol, settings, &parameters[i], name);
+        int clamped = MIN(MAX(*value, parameters[i].lowest), parameters[i].highest);
+        if (clamped != *value) {
+            opal_show_help("help-verbena-cpc-datagram.txt", "out of range", true, name, *value,
+                           clamped, opal_process_info.nodename);
+            *value = clamped;
+        }
+    }
+}
+
+/* An address handle that has outlived its GID or LID fails silently, so silence renews them all. */
+static void renew_paths_after_silence(struct ud_module *module, uint64_t now)
+{
+    uint64_t streams_failed = rdgram_counters(module->exchange.rdgram)->streams_failed;
+
+    if (streams_failed != module->streams_failed && now >= module->next_restart) {
+        module->next_restart = now + module->exchange.patience_us / 2;
+        rdgram_port_restart(module->port);
+    }
+    module->streams_failed = streams_failed;
+}
+
+static uint64_t step(mca_cpc_module_t *base, uint64_t now_ns)
+{
+    struct ud_module *module = (struct ud_module *) base;
+    uint64_t now = now_ns / 1000;
+
+    renew_paths_after_silence(module, now);
+    module->exchange.now = now;
+    rdgram_port_poll(module->port, now);
+    uint64_t deadline = cpc_exchange_step(&module->exchange, now);
+    return deadline == KIT_NEVER ? MCA_CPC_NEVER : MAX(deadline, now) * 1000;
+}
+
+/* Sends the last closings, as fast as the port's few buffers come free. Time stands still, so that
+ * nothing is repeated, and nothing is received, so that no new link is offered. */
+static void say_farewell(struct ud_module *module)
+{
+    struct rdgram *rdgram = module->exchange.rdgram;
+    uint64_t deadline = kit_now_us() + FAREWELL_US;
+
+    rdgram_step(rdgram, module->exchange.now);
+    while (rdgram_blocked(rdgram) && kit_now_us() < deadline) {
+        sched_yield();
+        rdgram_step(rdgram, module->exchange.now);
+    }
+}
+
+static void finalize(mca_cpc_module_t *base)
+{
+    struct ud_module *module = (struct ud_module *) base;
+    struct cpc_exchange *exchange = &module->exchange;
+    const struct rdgram_counters *counters = rdgram_counters(exchange->rdgram);
+
+    say_farewell(module);
+    exchange->host->log(CPC_LOG_UNUSUAL,
+                        "%s on %s: packets_sent=%" PRIu64 " retransmits=%" PRIu64
+                        " duplicate=%" PRIu64 " short=%" PRIu64 " stale=%" PRIu64
+                        " foreign=%" PRIu64 " invalid=%" PRIu64,
+                        exchange->protocol->name, exchange->port->name, counters->packets_sent,
+                        counters->retransmits, counters->dropped_duplicate, counters->dropped_short,
+                        counters->dropped_stale, counters->dropped_foreign,
+                        counters->dropped_invalid + exchange->dropped_messages);
+    rdgram_port_close(module->port);
+    cpc_exchange_destroy(exchange);
+    free(module);
+}
+
+static const mca_cpc_host_t *log_host;
+
+static void forward_log(enum kit_log_level level, const char *line)
+{
+    log_host->log(level == KIT_LOG_DEBUG ? CPC_LOG_TRACE : CPC_LOG_UNUSUAL, "%s", line);
+}
+
+static void explain(const char *failed_step, int status, char reason[MCA_CPC_REASON_MAX])
+{
+    int used =
+        snprintf(reason, MCA_CPC_REASON_MAX, "could not %s: %s", failed_step, strerror(-status));
+    uint64_t limit = hca_memlock_limit();
+
+    if (status == -ENOMEM && limit != HCA_MEMLOCK_UNLIMITED && used < MCA_CPC_REASON_MAX) {
+        snprintf(reason + used, MCA_CPC_REASON_MAX - used,
+                 " (locked memory is limited to %" PRIu64
+                 " KiB: raise \"ulimit -l\", or LimitMEMLOCK under systemd)",
+                 limit / 1024);
+    }
+}
+
+static int open_port(struct ud_module *module, const struct cpc_settings *settings,
+                     const char **failed_step)
+{
+    struct cpc_exchange *exchange = &module->exchange;
+    const struct rdgram_port_config config = {.recv_count = settings->recv_count,
+                                              .service_level = exchange->port->service_level};
+    int status = rdgram_port_open(exchange->rdgram, exchange->port->hca, &config, &module->port,
+                                  failed_step);
+    if (status != 0) {
+        return status;
+    }
+
+    struct rdgram_address address = rdgram_port_address(module->port);
+    cpc_exchange_attach(exchange, rdgram_port_route(module->port, &address).link, &address);
+    exchange->module.priority = settings->priority;
+    exchange->module.fd = rdgram_port_fd(module->port);
+    exchange->module.pinned_bytes = rdgram_port_pinned_bytes(module->port);
+    exchange->module.step = step;
+    exchange->module.finalize = finalize;
+    return 0;
+}
+
+mca_cpc_module_t *cpc_module_create(const struct cpc_protocol *protocol,
+                                    struct cpc_settings *settings, const mca_cpc_port_t *port,
+                                    const mca_cpc_host_t *host, char reason[MCA_CPC_REASON_MAX])
+{
+    if (settings->priority < 0) {
+        snprintf(reason, MCA_CPC_REASON_MAX, "btl_openib_connect_%s_priority turns it off",
+                 protocol->name);
+        return NULL;
+    }
+    if (port->link_layer == MCA_CPC_LINK_IWARP) {
+        snprintf(reason, MCA_CPC_REASON_MAX, "iWARP has no datagram (UD) queue pairs; use rdmacm");
+        return NULL;
+    }
+    clamp_settings(protocol, settings);
+    if (!log_host) {
+        log_host = host;
+        kit_log_set_hook(forward_log, KIT_LOG_DEBUG);
+    }
+
+    const struct cpc_timing timing = {settings->timeout, settings->max_retry};
+    const char *failed_step = "allocate its tables";
+    struct ud_module *module = calloc(1, sizeof(*module));
+    if (!module) {
+        explain(failed_step, -ENOMEM, reason);
+        return NULL;
+    }
+    int status =
+        cpc_exchange_init(&module->exchange, protocol, port, host, &timing, kit_random_u64());
+    if (status == 0) {
+        status = open_port(module, settings, &failed_step);
+    }
+    if (status != 0) {
+        explain(failed_step, status, reason);
+        cpc_exchange_destroy(&module->exchange);
+        free(module);
+        return NULL;
+    }
+    return &module->exchange.module;
+}

@@ -1,0 +1,28 @@
+/* A CPC module made of a protocol, an exchange and a UD port; and the parameters that go with it.
+ */
+#ifndef CPC_COMMON_MODULE_H
+#define CPC_COMMON_MODULE_H
+
+#include "opal/mca/cpc/common/exchange.h"
+
+struct cpc_settings {
+    int priority;
+    int recv_count;
+    int timeout;
+    int max_retry;
+};
+
+/*
+ * Registers btl_openib_connect_NAME_priority, _recv_count, _timeout and _max_retry. Returns the
+ * index of the first, or an Open MPI error.
+ */
+int cpc_settings_register(const struct cpc_protocol *protocol, int default_priority,
+                          struct cpc_settings *settings);
+
+/* The body of a component's query. Brings settings that are out of range into it, with a warning.
+ */
+mca_cpc_module_t *cpc_module_create(const struct cpc_protocol *protocol,
+                                    struct cpc_settings *settings, const mca_cpc_port_t *port,
+                                    const mca_cpc_host_t *host, char reason[MCA_CPC_REASON_MAX]);
+
+#endif
