@@ -89,15 +89,22 @@ def message_jobs(this: Round) -> Iterator[Job]:
 def perftest_jobs(this: Round) -> Iterator[Job]:
     def read(script: Path) -> list[Figure]:
         average = re.findall(rf"^ *{MIB} +\d+ +\S+ +(\S+)", text_beside(script, ".out"), re.M)
-        return [Figure("bandwidth", MIB, float(average[0]))]
+        if float(average[-1]) == 0:
+            raise Problem("it could not calibrate its clock; the machine is too busy")
+        return [Figure("bandwidth", MIB, float(average[-1]))]
 
     if shutil.which("ib_read_bw") is None:
         raise Problem("install the package perftest, for ib_read_bw")
     command = shlex.join(["ib_read_bw", "--ib-dev", this.bed.device, "--size", str(MIB),
                           "--CPU-freq", *this.bed.perftest_options])
-    script = (f"{command} >&2 &\n"
-              "until ss -Hltn 'sport = 18515' | grep -q .; do kill -0 $! || exit; sleep 0.1; done\n"
-              f"{command} 127.0.0.1")
+    # It reports 0.00 when it was interrupted while timing the processor.
+    script = f"""for attempt in 1 2 3 4; do
+    {command} >&2 &
+    until ss -Hltn 'sport = 18515' | grep -q .; do kill -0 $! || exit; sleep 0.1; done
+    result=$({command} 127.0.0.1) && wait $! || exit
+    echo "$result"
+    [[ $result == *' 0.000000'* ]] || break
+done"""
     yield Job("perftest", "ib_read_bw", script, read)
 
 
