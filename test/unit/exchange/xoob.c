@@ -298,6 +298,24 @@ TEST(not_ready_without_a_sequel_times_out)
     assert_failed(link->other, "was not set up");
 }
 
+TEST(restarts_are_bounded)
+{
+    struct fake_link *founder = connected(S, A);
+    struct fake_link *link = cluster_connect(S, B);
+
+    cluster.ranks[B].open_status = -EACCES;
+    for (int round = 0; round < 9; round++) {
+        assert_int_equal(link->outcome, PENDING);
+        cluster.network.ports[B].stopped = true;
+        cluster_run(1);
+        qp_of(founder)->broken = true;
+        founder = connected(S, A);
+        cluster.network.ports[B].stopped = false;
+        cluster_run(cluster.network.latency + 1);
+    }
+    assert_failed(link, "could open none of 9");
+}
+
 TEST(all_to_all_at_once_takes_one_send_qp_a_node)
 {
     for (unsigned pair = 0; pair < RANKS * RANKS; pair++) {
@@ -357,6 +375,7 @@ int main(void)
         CASES(a_rank_that_can_open_nothing_founds_its_own),
         CASES(not_ready_without_a_sequel_times_out),
         CASES(all_to_all_at_once_takes_one_send_qp_a_node),
+        CASE(restarts_are_bounded, clean),
         CASE(storms, clean),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

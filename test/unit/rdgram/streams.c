@@ -321,6 +321,31 @@ TEST(lost_window_costs_one_timeout)
     assert_int_equal(counters(A)->retransmits, 8);
 }
 
+static uint64_t packets_in_a_round_trip(void)
+{
+    uint64_t before = counters(A)->packets_sent;
+    network_run(&network, 2 * network.latency);
+    return counters(A)->packets_sent - before;
+}
+
+TEST(the_window_grows_and_a_loss_halves_it)
+{
+    send_message(A, B, 1000 * PAYLOAD);
+    network_run(&network, 1);
+    assert_int_equal(counters(A)->packets_sent, 8);
+    assert_int_equal(packets_in_a_round_trip(), 16);
+    assert_int_equal(packets_in_a_round_trip(), 32);
+    set_trap(RDGRAM_DATA, 1, 0);
+    assert_int_equal(packets_in_a_round_trip(), 64);
+    assert_int_equal(packets_in_a_round_trip(), 1);
+    assert_int_equal(counters(A)->retransmits, 1);
+
+    /* With 48 of 64 acknowledged, a window that stayed whole would admit 48 more. */
+    set_trap(RDGRAM_DATA, UINT64_C(1) << 48, 0);
+    assert_int_equal(packets_in_a_round_trip(), 64);
+    assert_int_equal(packets_in_a_round_trip(), 1 + 32 - 16);
+}
+
 TEST(lost_repeat)
 {
     set_trap(RDGRAM_DATA, 1 << 2 | 1 << 8, 0);
@@ -453,6 +478,18 @@ TEST(restarted_receiver_resets_the_stream)
     assert_true(ledgers[A][B].arrived[2]);
     assert_int_equal(nodes[A].failures, 1);
     assert_int_equal(counters(A)->dropped_stale, 1);
+}
+
+TEST(a_straggler_does_not_hide_a_restart)
+{
+    set_trap(RDGRAM_DATA, 1, 1 * SECONDS);
+    send_message(A, B, 3 * PAYLOAD);
+    network_run(&network, 100 * MS);
+    start_node(B);
+    network_run(&network, 1 * SECONDS);
+    send_message(A, B, 10);
+    network_run(&network, 1 * MS);
+    assert_int_equal(nodes[A].last_failure, -ECONNRESET);
 }
 
 TEST(restarted_sender_is_heard_at_its_new_address)
@@ -755,6 +792,7 @@ int main(void)
         CASE(lost_middle_packet_is_repeated_alone_and_without_a_timeout),
         CASE(lost_last_packet),
         CASE(lost_window_costs_one_timeout),
+        CASE(the_window_grows_and_a_loss_halves_it),
         CASE(lost_repeat),
         CASE(lost_acknowledgement),
         CASE(slightly_late_packet_is_not_repeated),
@@ -765,6 +803,7 @@ int main(void)
         CASE(acknowledgement_of_an_ended_stream_is_stale),
         CASE(a_stopped_sender_does_not_blame_its_peer),
         CASE(restarted_receiver_resets_the_stream),
+        CASE(a_straggler_does_not_hide_a_restart),
         CASE(restarted_sender_is_heard_at_its_new_address),
         CASE(a_failed_port_moves_the_stream_to_another),
         CASE(a_full_link_delays_without_spinning),
