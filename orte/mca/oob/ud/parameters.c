@@ -1,0 +1,130 @@
+/* The MCA parameters. */
+#include "orte/mca/oob/ud/ud.h"
+
+#include <limits.h>
+
+#include "opal/util/show_help.h"
+#include "orte/util/proc_info.h"
+
+enum {
+    RECV_BUFFERS,
+    SEND_BUFFERS,
+    PEER_RETRIES,
+    PEER_TIMEOUT,
+    FALLBACK_TIMEOUT,
+    BACKLOG_LIMIT,
+    GID_INDEX,
+    PKEY,
+    SERVICE_LEVEL,
+    WANT_FORK_SUPPORT,
+    NUMBER_COUNT
+};
+
+static const struct {
+    const char *name;
+    int initial, least, most;
+    mca_base_var_info_lvl_t level;
+    const char *description;
+} numbers[NUMBER_COUNT] = {
+    [RECV_BUFFERS] = {"recv_buffers", 512, 16, 65536, OPAL_INFO_LVL_5,
+                      "Packets that each port can receive between two polls"},
+    [SEND_BUFFERS] = {"send_buffers", 128, 2, 65536, OPAL_INFO_LVL_5,
+                      "Packets that each port can be sending at once"},
+    [PEER_RETRIES] =
+        {"peer_retries", 40, 2, 1000000, OPAL_INFO_LVL_4,
+         "A daemon that is silent for this many times oob_ud_peer_timeout is taken for dead"},
+    [PEER_TIMEOUT] = {"peer_timeout", 500000, 10000, 60000000, OPAL_INFO_LVL_4,
+                      "The longest wait, in microseconds, before a packet is sent again"},
+    [FALLBACK_TIMEOUT] = {"fallback_timeout", 3000000, 10000, INT_MAX, OPAL_INFO_LVL_5,
+                          "Microseconds after which a daemon that has never answered is left to "
+                          "oob/tcp, if that is active too"},
+    [BACKLOG_LIMIT] = {"backlog_limit", 4 << 20, 65536, INT_MAX, OPAL_INFO_LVL_6,
+                       "Bytes queued for one daemon above which their sources have to wait"},
+    [GID_INDEX] = {"gid_index", -1, -1, 255, OPAL_INFO_LVL_4,
+                   "Index of the GID to use on each port (-1: choose by type and address)"},
+    [PKEY] = {"pkey", 0, 0, 0xffff, OPAL_INFO_LVL_4,
+              "Partition key (0: the first one of each port)"},
+    [SERVICE_LEVEL] = {"service_level", 0, 0, 15, OPAL_INFO_LVL_5, "Service level of all packets"},
+    [WANT_FORK_SUPPORT] = {"want_fork_support", -1, INT_MIN, INT_MAX, OPAL_INFO_LVL_6,
+                           "Whether to call ibv_fork_init (0: no; positive: yes, or do not start; "
+                           "negative: if it works)"},
+};
+
+/* Job scripts may still set these. They sized a pool of QPs, where there is now one for each port.
+ */
+static const char *const retired[] = {"min_qp",         "max_qp",      "max_send_sge",
+                                      "max_recv_sge",   "max_send_wr", "max_recv_wr",
+                                      "max_inline_data"};
+
+static int values[NUMBER_COUNT];
+static int retired_values[sizeof(retired) / sizeof(*retired)];
+static char *if_include, *if_exclude;
+static bool report;
+
+static void add(const char *name, const char *description, mca_base_var_type_t type,
+                mca_base_var_flag_t flags, mca_base_var_info_lvl_t level, void *storage)
+{
+    mca_base_component_var_register(&mca_oob_ud_component.oob_base, name, description, type, NULL,
+                                    0, flags, level, MCA_BASE_VAR_SCOPE_READONLY, storage);
+}
+
+int ud_parameters_register(void)
+{
+    mca_oob_ud_component.priority = 0;
+    if_include = if_exclude = NULL;
+    report = false;
+    add("priority",
+        "Priority of oob/ud; it is used only above that of oob/tcp (30), or without oob/tcp",
+        MCA_BASE_VAR_TYPE_INT, 0, OPAL_INFO_LVL_2, &mca_oob_ud_component.priority);
+    add("if_include", "Use only these devices and ports, as in mlx5_0:1,mlx5_1",
+        MCA_BASE_VAR_TYPE_STRING, 0, OPAL_INFO_LVL_2, &if_include);
+    add("if_exclude", "Do not use these devices and ports", MCA_BASE_VAR_TYPE_STRING, 0,
+        OPAL_INFO_LVL_2, &if_exclude);
+    add("report", "At the end, print a line of counters for each daemon", MCA_BASE_VAR_TYPE_BOOL, 0,
+        OPAL_INFO_LVL_2, &report);
+    for (int i = 0; i < NUMBER_COUNT; i++) {
+        values[i] = numbers[i].initial;
+        add(numbers[i].name, numbers[i].description, MCA_BASE_VAR_TYPE_INT, 0, numbers[i].level,
+            &values[i]);
+    }
+    for (size_t i = 0; i < sizeof(retired) / sizeof(*retired); i++) {
+        add(retired[i], "Has no effect: the one QP of each port is sized by the buffer counts",
+            MCA_BASE_VAR_TYPE_INT, MCA_BASE_VAR_FLAG_DEPRECATED, OPAL_INFO_LVL_9,
+            &retired_values[i]);
+    }
+    return ORTE_SUCCESS;
+}
+
+static int clamped(int which)
+{
+    int value = values[which];
+    int least = numbers[which].least;
+    int most = numbers[which].most;
+    int used = value < least ? least : value > most ? most : value;
+    /* Daemons inherit mpirun's values, and one warning is enough. */
+    if (used != value && !ORTE_PROC_IS_DAEMON) {
+        opal_show_help(UD_HELP_FILE, "out-of-range", true, numbers[which].name, value, least, most,
+                       used);
+    }
+    return used;
+}
+
+void ud_parameters_read(struct ud_settings *settings)
+{
+    *settings = (struct ud_settings){.ports = {.if_include = if_include, .if_exclude = if_exclude},
+                                     .report = report};
+    struct ud_session_config *session = &settings->session;
+    session->resend_us = clamped(PEER_TIMEOUT);
+    session->patience_us = session->resend_us * clamped(PEER_RETRIES);
+    session->fallback_us = clamped(FALLBACK_TIMEOUT);
+    session->backlog_limit = clamped(BACKLOG_LIMIT);
+
+    struct ud_ports_config *ports = &settings->ports;
+    ports->queues.recv_count = clamped(RECV_BUFFERS);
+    ports->queues.send_count = clamped(SEND_BUFFERS);
+    ports->queues.service_level = clamped(SERVICE_LEVEL);
+    ports->options.pkey = clamped(PKEY);
+    ports->options.gid.index = clamped(GID_INDEX);
+    ports->options.gid.use_index = ports->options.gid.index >= 0;
+    ports->want_fork_support = clamped(WANT_FORK_SUPPORT);
+}
