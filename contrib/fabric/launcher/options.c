@@ -1,0 +1,154 @@
+#include <getopt.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "config/verbena_config.h"
+#include "contrib/fabric/launcher/launcher.h"
+
+void print_usage(FILE *stream)
+{
+    fputs(
+        "Usage: verbena-fabric [OPTION]... -- COMMAND [ARGUMENT]...\n"
+        "Run COMMAND on node1 of a software RDMA cluster node1..nodeN, and exit with its status.\n"
+        "\n"
+        "  --hosts N             1 to 128 (default 2)\n"
+        "  --link ib|roce|iwarp  the kind of device (default ib)\n"
+        "  --ports N             ports of each device, 1 to 4 (default 1)\n"
+        "  --devices N           devices of each host, soft0 and soft1 (default 1)\n"
+        "  --rails LAYOUT        joined (default), flat, routed, isolated or crossed\n"
+        "  --ip 4|6|both         the ports' IP addresses (default both)\n"
+        "  --gid-holes           put RoCE GIDs at other indexes on each host\n"
+        "  --loss PERCENT        lose datagrams\n"
+        "  --duplicate PERCENT   duplicate datagrams\n"
+        "  --reorder PERCENT     hold datagrams back for up to 2 ms\n"
+        "  --seed N              for everything that happens by chance (default 1)\n"
+        "  --set NAME=VALUE[@TARGET]\n"
+        "                        change a limit or trait, as in max_qp=8@node2\n"
+        "  --fail CALL[:N[+][:ERRNO]][@HOST]\n"
+        "                        fail the Nth call (N+: and all later ones) of a verbs or\n"
+        "                        rdmacm function, or of any; ERRNO none leaves errno alone\n"
+        "  --help, --version\n"
+        "\n"
+        "Inside the cluster, mpirun -H node1:2,node2:2 works, and so do:\n"
+        "  verbena-fabric on HOST COMMAND...   run COMMAND on another host\n"
+        "  verbena-fabric link TARGET STATE    down, up, drop (lose everything, with no port\n"
+        "                                      event) or mute (lose only acknowledgements)\n"
+        "  verbena-fabric break TARGET [fatal] make its connected QPs fail at their next request\n"
+        "                                      (fatal: now, with IBV_EVENT_QP_FATAL)\n"
+        "  verbena-fabric set NAME=VALUE[@TARGET]...\n"
+        "  verbena-fabric fail CALL[:N[+][:ERRNO]][@HOST]... | clear\n"
+        "  verbena-fabric faults               succeed if every failing call was reached\n"
+        "  verbena-fabric stats [HOST]         QPs, registered bytes and traffic\n"
+        "\n"
+        "TARGET is HOST[/DEVICE][:PORT], and HOST may be all. Settings:\n"
+        "  max_qp max_cq max_srq max_mr max_pd max_ah max_registered max_qp_wr max_srq_wr max_cqe\n"
+        "  max_sge max_inline max_rd_atom max_mr_size max_msg_size atomics xrc ud memlock\n"
+        "  data_in_order endless_retry strict_read_sink vendor_id vendor_part_id loss duplicate\n"
+        "  reorder drop_disconnects cm_timeout_ms lid sm_lid pkey0..pkey7 mtu speed width "
+        "gid_gap\n",
+        stream);
+}
+
+static int64_t number(const char *option, int64_t least, int64_t most)
+{
+    int64_t value;
+    const char *complaint = parse_number(optarg, least, most, &value);
+    if (complaint) {
+        die(EXIT_USAGE, "--%s %s: %s", option, optarg, complaint);
+    }
+    return value;
+}
+
+/* `choices` is a list like "a|b|c". */
+static int choice(const char *option, const char *choices)
+{
+    int index = 0;
+    for (const char *name = choices; *name; index++) {
+        size_t length = strcspn(name, "|");
+        if (strlen(optarg) == length && strncasecmp(name, optarg, length) == 0) {
+            return index;
+        }
+        name += length + (name[length] != '\0');
+    }
+    die(EXIT_USAGE, "--%s %s: expected %s", option, optarg, choices);
+}
+
+static void remember(char **list, int *count, const char *item)
+{
+    if (*count == MAX_CHANGES || !(list[(*count)++] = strdup(item))) {
+        die(EXIT_USAGE, "more than %d settings or faults", MAX_CHANGES);
+    }
+}
+
+static void take_option(int code, const char *name, struct options *options)
+{
+    switch (code) {
+    case 'n':
+        options->hosts = (int) number(name, 1, MAX_HOSTS);
+        break;
+    case 'd':
+        options->devices = (int) number(name, 1, MAX_HOST_DEVICES);
+        break;
+    case 'p':
+        options->ports = (int) number(name, 1, MAX_PORTS);
+        break;
+    case 'l':
+        options->link = choice(name, "ib|roce|iwarp");
+        break;
+    case 'r':
+        options->rails = choice(name, "joined|flat|routed|isolated|crossed");
+        break;
+    case 'i':
+        options->ipv4 = choice(name, "4|6|both") != 1;
+        options->ipv6 = choice(name, "4|6|both") != 0;
+        break;
+    case 'g':
+        options->gid_holes = true;
+        break;
+    case 'S':
+        options->seed = number(name, 0, INT64_MAX);
+        break;
+    case '%':
+        remember(options->settings, &options->setting_count, text("%s=%s", name, optarg));
+        break;
+    case 's':
+        remember(options->settings, &options->setting_count, optarg);
+        break;
+    case 'f':
+        remember(options->faults, &options->fault_count, optarg);
+        break;
+    case 'h':
+        print_usage(stdout);
+        exit(EXIT_SUCCESS);
+    case 'V':
+        puts("verbena-fabric (" PACKAGE_NAME ") " PACKAGE_VERSION);
+        exit(EXIT_SUCCESS);
+    default:
+        die(EXIT_USAGE, "try verbena-fabric --help");
+    }
+}
+
+void parse_options(int argc, char **argv, struct options *options)
+{
+    static const struct option known[] = {
+        {"hosts", required_argument, NULL, 'n'},   {"devices", required_argument, NULL, 'd'},
+        {"ports", required_argument, NULL, 'p'},   {"link", required_argument, NULL, 'l'},
+        {"rails", required_argument, NULL, 'r'},   {"ip", required_argument, NULL, 'i'},
+        {"gid-holes", no_argument, NULL, 'g'},     {"seed", required_argument, NULL, 'S'},
+        {"loss", required_argument, NULL, '%'},    {"duplicate", required_argument, NULL, '%'},
+        {"reorder", required_argument, NULL, '%'}, {"set", required_argument, NULL, 's'},
+        {"fail", required_argument, NULL, 'f'},    {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},       {NULL, 0, NULL, 0},
+    };
+    int code;
+    int index = 0;
+    *options = (struct options){
+        .hosts = 2, .devices = 1, .ports = 1, .ipv4 = true, .ipv6 = true, .seed = 1};
+    while ((code = getopt_long(argc, argv, "+h", known, &index)) != -1) {
+        take_option(code, known[index].name, options);
+    }
+    if (optind == argc) {
+        die(EXIT_USAGE, "no command to run; try verbena-fabric --help");
+    }
+    options->command = argv + optind;
+}
