@@ -189,7 +189,7 @@ static void take_failure(struct rdmacm_connection *connection, const struct rdma
         module->host->refused(connection->link, event->message.body);
     } else if (event->has_message && event->message.kind == RDMACM_TROUBLE) {
         take_trouble(connection, &event->message);
-    } else if (event->type == RDMA_CM_EVENT_REJECTED ||
+    } else if (event->type == RDMA_CM_EVENT_REJECTED || event->status == -ECONNREFUSED ||
                (event->type == RDMA_CM_EVENT_CONNECT_ERROR &&
                 module->settings.reject_causes_connect_error)) {
         take_bare_reject(connection, event);
