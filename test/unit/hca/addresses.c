@@ -134,6 +134,7 @@ static void add_link(struct interfaces *list, char *name, uint8_t last_byte, uin
                                .sll_hatype = pkey ? ARPHRD_INFINIBAND : ARPHRD_ETHER,
                                .sll_halen = pkey ? 20 : 6};
     memcpy(entry->ifa_addr, &link, sizeof(link));
+    memcpy(entry->ifa_broadaddr, &link, sizeof(link));
     ((uint8_t *) entry->ifa_addr)[offsetof(struct sockaddr_ll, sll_addr) + link.sll_halen - 1] =
         last_byte;
     struct kit_writer broadcast = kit_writer_on(

@@ -26,7 +26,8 @@ static bool is_ipoib_of(const struct hca_port *port, const struct ifaddrs *link)
     if (memcmp(hardware_address(link->ifa_addr) + IPOIB_GUID_OFFSET, &port->gid.raw[8], 8) != 0) {
         return false;
     }
-    if (!link->ifa_broadaddr) {
+    const struct sockaddr_ll *broadcast = (const struct sockaddr_ll *) link->ifa_broadaddr;
+    if (!broadcast || broadcast->sll_halen != IPOIB_SIZE) {
         return true;
     }
     const uint8_t *pkey = hardware_address(link->ifa_broadaddr) + IPOIB_PKEY_OFFSET;
