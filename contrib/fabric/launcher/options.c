@@ -41,11 +41,11 @@ void print_usage(FILE *stream)
         "  verbena-fabric stats [HOST]         QPs, registered bytes and traffic\n"
         "\n"
         "TARGET is HOST[/DEVICE][:PORT], and HOST may be all. Settings:\n"
-        "  max_qp max_cq max_srq max_mr max_pd max_ah max_registered max_qp_wr max_srq_wr max_cqe\n"
-        "  max_sge max_inline max_rd_atom max_mr_size max_msg_size atomics xrc ud memlock\n"
-        "  data_in_order endless_retry strict_read_sink vendor_id vendor_part_id loss duplicate\n"
-        "  reorder drop_disconnects cm_timeout_ms lid sm_lid pkey0..pkey7 mtu speed width "
-        "gid_gap\n",
+        "  max_qp max_cq max_srq max_mr max_pd max_ah max_registered max_qp_wr\n"
+        "  max_srq_wr max_cqe max_sge max_inline max_rd_atom max_mr_size max_msg_size\n"
+        "  atomics xrc ud memlock data_in_order endless_retry strict_read_sink vendor_id\n"
+        "  vendor_part_id loss duplicate reorder drop_disconnects cm_timeout_ms\n"
+        "  listen_grace_ms lid sm_lid pkey0..pkey7 mtu speed width gid_gap\n",
         stream);
 }
 

@@ -51,6 +51,7 @@ static const struct setting settings[] = {
     DEVICE("vendor_part_id", vendor_part_id, 0, 0xffff),
     DEVICE("drop_disconnects", drop_disconnects, 0, 1),
     DEVICE("cm_timeout_ms", cm_timeout_ms, 1, 3600000),
+    DEVICE("listen_grace_ms", listen_grace_ms, 0, 3600000),
     PERCENT(loss),
     PERCENT(duplicate),
     PERCENT(reorder),

@@ -122,7 +122,7 @@ struct device_settings {
     int64_t atomics, xrc, ud, data_in_order, endless_retry, strict_read_sink, memlock;
     int64_t vendor_id, vendor_part_id;
     int64_t loss, duplicate, reorder; /* in parts per million */
-    int64_t drop_disconnects, cm_timeout_ms;
+    int64_t drop_disconnects, cm_timeout_ms, listen_grace_ms;
 };
 
 /* Maps a QP number, SRQ number or memory key to its object. */

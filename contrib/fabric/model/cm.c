@@ -2,7 +2,7 @@
 
 #include "contrib/fabric/model/qp.h"
 
-#define RETRY_INTERVAL (100 * MILLISECOND)
+#define RETRY_INTERVAL (25 * MILLISECOND)
 #define TIME_WAIT      (2 * SECOND)
 
 /* Reasons for a rejection, and room for private data, from the InfiniBand specification. */
@@ -149,6 +149,10 @@ static bool send_request(struct endpoint *endpoint)
 {
     struct endpoint *listener = cm_find_listener(endpoint);
     if (!listener) {
+        /* Some programs, perftest among them, count on a request being slower than their listen. */
+        if (now_ns() - endpoint->begun_at < settings_of(endpoint)->listen_grace_ms * MILLISECOND) {
+            return false;
+        }
         end_refused(endpoint, REJECT_NO_LISTENER, NULL);
         return true;
     }
@@ -265,6 +269,7 @@ static void transmit(struct endpoint *endpoint)
 static void begin(struct endpoint *endpoint, enum cm_state state, int64_t timeout_ms)
 {
     enter(endpoint, state);
+    endpoint->begun_at = now_ns();
     transmit(endpoint);
     if (endpoint->state == state && (endpoint->unsent || state != CM_CONNECTED)) {
         set_time_limit(endpoint, (timeout_ms > 0 ? timeout_ms : 0) * MILLISECOND);

@@ -60,7 +60,7 @@ struct endpoint {
     int backlog; /* how many more requests may wait unread */
     bool holds_port, reuses_address, one_family;
     bool unsent; /* the message that belongs to its state has yet to arrive */
-    uint64_t retry_at, give_up_at;
+    uint64_t begun_at, retry_at, give_up_at;
 };
 
 struct cm_event {

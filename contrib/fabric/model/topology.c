@@ -40,6 +40,7 @@ static struct device_settings default_settings(void)
         .xrc = !iwarp,
         .ud = !iwarp,
         .cm_timeout_ms = 20000,
+        .listen_grace_ms = 100,
     };
 }
 
