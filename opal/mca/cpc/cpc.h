@@ -10,10 +10,10 @@
  *     host->ready(link, reply)   <-- reply --       host->ready(link, NULL)
  *       or host->refused(link, reply)
  *
- * After query, every call in either direction is made on the transport's service thread, with the
- * data path held off. So a CPC needs no lock and no thread, and must not wait for the network. It
- * must not call the PML, PMIx or opal_show_help from there: host->failed carries its explanations.
- * A host function never calls back into the CPC.
+ * Between query and finalize, every call in either direction is made on the transport's service
+ * thread, with the data path held off. So a CPC needs no lock and no thread, and must not wait for
+ * the network. It must not call the PML, PMIx or opal_show_help from there: host->failed carries
+ * its explanations. A host function never calls back into the CPC.
  */
 #ifndef VERBENA_CPC_H
 #define VERBENA_CPC_H

@@ -1,0 +1,1 @@
+AC_SUBST([OMPI_SYSCONF_DIR], [$(ompi_path_of sysconfdir)])

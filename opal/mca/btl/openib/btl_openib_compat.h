@@ -1,0 +1,36 @@
+/* Every difference between the versions of Open MPI lives here and in btl_openib_compat.c. */
+#ifndef BTL_OPENIB_COMPAT_H
+#define BTL_OPENIB_COMPAT_H
+
+#include "opal_config.h"
+
+#include "opal/mca/btl/base/base.h"
+#include "opal/mca/btl/btl.h"
+#include "opal/util/proc.h"
+
+/* What a module must set for osc/rdma to use its RDMA, beyond PUT, GET and ATOMIC_FOPS. */
+#define OPENIB_COMPAT_RDMA_FLAGS 0
+
+/* Hands one message to whoever registered the tag. False if nobody did. */
+static inline bool openib_compat_deliver(mca_btl_base_module_t *module,
+                                         struct mca_btl_base_endpoint_t *endpoint, uint8_t tag,
+                                         const void *data, size_t length)
+{
+    if (OPAL_UNLIKELY(tag >= MCA_BTL_TAG_MAX || !mca_btl_base_active_message_trigger[tag].cbfunc)) {
+        return false;
+    }
+    const mca_btl_active_message_callback_t *handler = &mca_btl_base_active_message_trigger[tag];
+    mca_btl_base_segment_t segment = {.seg_addr.pval = (void *) data, .seg_len = length};
+    mca_btl_base_descriptor_t descriptor;
+    descriptor.des_segments = &segment;
+    descriptor.des_segment_count = 1;
+    (void) endpoint;
+    handler->cbfunc(module, tag, &descriptor, handler->cbdata);
+    return true;
+}
+
+/* Both return an OPAL status. What is fetched is the caller's to free. */
+int openib_compat_publish(const void *bytes, size_t size);
+int openib_compat_fetch(const opal_proc_t *proc, uint8_t **bytes, size_t *size);
+
+#endif

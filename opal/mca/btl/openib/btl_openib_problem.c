@@ -1,0 +1,151 @@
+#include "opal/mca/btl/openib/btl_openib_problem.h"
+
+#include "opal/util/output.h"
+#include "opal/util/show_help.h"
+
+#include "opal/mca/btl/openib/btl_openib_qp.h"
+#include "opal/mca/btl/openib/btl_openib_region.h"
+
+#define HELP_FILE "help-verbena-btl-openib.txt"
+
+enum {
+    MAX_FACTS = 6,
+    FACT_SIZE = 1536,
+    MAX_WARNINGS = 4,
+};
+
+/* Static, because running out of memory is one of the things to report. */
+struct problem {
+    const char *topic;
+    char facts[MAX_FACTS][FACT_SIZE];
+};
+
+static struct problem warnings[MAX_WARNINGS];
+static unsigned warning_count;
+static struct problem failure;
+static bool failure_shown;
+static mca_btl_base_module_error_cb_fn_t error_handler;
+
+static void record(struct problem *problem, const char *topic, const char *const facts[])
+{
+    problem->topic = topic;
+    for (int i = 0; i < MAX_FACTS && facts[i]; i++) {
+        snprintf(problem->facts[i], FACT_SIZE, "%s", facts[i]);
+    }
+    openib.needs_application = true;
+    atomic_store_explicit(&openib.polling, true, memory_order_relaxed);
+}
+
+void openib_warn(const char *topic, const char *const facts[])
+{
+    if (warning_count < MAX_WARNINGS) {
+        record(&warnings[warning_count++], topic, facts);
+    }
+}
+
+void openib_fail(const char *topic, const char *const facts[])
+{
+    if (!failure.topic) {
+        record(&failure, topic, facts);
+    }
+}
+
+bool openib_failed(void)
+{
+    return failure.topic != NULL;
+}
+
+const char *openib_memlock_text(void)
+{
+    static char text[32];
+    uint64_t limit = hca_memlock_limit();
+    if (limit == HCA_MEMLOCK_UNLIMITED) {
+        return "unlimited";
+    }
+    snprintf(text, sizeof(text), "%lu KiB", (unsigned long) (limit / 1024));
+    return text;
+}
+
+void openib_fail_resources(const char *cause)
+{
+    char qps[64];
+    char pinned[32];
+    snprintf(qps, sizeof(qps), "%u in this rank; the device allows %d in all", openib_qp_count(),
+             openib.device_count ? openib.devices[0]->hca->attr.max_qp : 0);
+    snprintf(pinned, sizeof(pinned), "%zu KiB", hca_slab_pinned_bytes() / 1024);
+    openib_fail("out of resources", OPENIB_FACTS(cause, qps, pinned, openib_memlock_text()));
+}
+
+static void show(const struct problem *problem)
+{
+    char who[300];
+    snprintf(who, sizeof(who), "rank %u on %s", openib.name.vpid, openib.card.host);
+    opal_show_help(HELP_FILE, problem->topic, true, who, problem->facts[0], problem->facts[1],
+                   problem->facts[2], problem->facts[3], problem->facts[4], problem->facts[5]);
+}
+
+static bool take_warning(struct problem *problem)
+{
+    openib_enter();
+    bool any = warning_count > 0;
+    if (any) {
+        *problem = warnings[0];
+        memmove(warnings, warnings + 1, --warning_count * sizeof(*warnings));
+    }
+    openib_leave();
+    return any;
+}
+
+void openib_problems_show_warnings(void)
+{
+    struct problem warning;
+    while (take_warning(&warning)) {
+        show(&warning);
+    }
+}
+
+void openib_problems_show(void)
+{
+    openib_problems_show_warnings();
+    openib_enter();
+    bool ending = failure.topic && error_handler && !failure_shown;
+    failure_shown |= ending;
+    openib_leave();
+    if (ending) {
+        show(&failure);
+        error_handler(&openib_module, MCA_BTL_ERROR_FLAGS_FATAL, NULL, NULL);
+    }
+}
+
+int openib_register_error(mca_btl_base_module_t *module, mca_btl_base_module_error_cb_fn_t handler)
+{
+    (void) module;
+    openib_enter();
+    error_handler = handler;
+    openib_leave();
+    openib_problems_show();
+    return OPAL_SUCCESS;
+}
+
+void openib_problems_clear(void)
+{
+    warning_count = 0;
+    failure.topic = NULL;
+    failure_shown = false;
+    error_handler = NULL;
+}
+
+void openib_log(int level, const char *format, ...)
+{
+    if (level > opal_btl_base_framework.framework_verbose) {
+        return;
+    }
+    /* Not opal_output, which takes no lock in a single-threaded program. */
+    char line[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof(line), format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "[%s:%u] %.6f btl/openib: %s\n", openib.card.host, openib.name.vpid,
+            (double) kit_now_ns() / OPENIB_SECOND, line);
+}

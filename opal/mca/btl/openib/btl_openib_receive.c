@@ -1,0 +1,106 @@
+#include "opal/mca/btl/openib/btl_openib_receive.h"
+
+#include "opal/mca/btl/openib/btl_openib_control.h"
+#include "opal/mca/btl/openib/btl_openib_problem.h"
+#include "opal/mca/btl/openib/btl_openib_ring.h"
+
+void openib_receive_malformed(const openib_peer_t *peer)
+{
+    openib_fail("bad peer data",
+                OPENIB_FACTS(openib_peer_text(peer), "it sent a malformed message"));
+}
+
+void openib_receive_review(struct openib_link *link)
+{
+    link->until_review = OPENIB_REVIEW_INTERVAL(link->window);
+    if (link->state == OPENIB_LINK_READY) {
+        openib_rq_review(link);
+        openib_ring_offer(link);
+    }
+}
+
+static struct kit_reader payload_of(const struct openib_buffer *buffer)
+{
+    return kit_reader_on(buffer->header + 1, buffer->length);
+}
+
+static void take_hello(struct openib_link *link, struct openib_buffer *buffer)
+{
+    struct kit_reader hello = payload_of(buffer);
+    struct openib_link_info remote;
+    if (link->greeted || !openib_link_info_get(&hello, &remote)) {
+        openib_link_end(link, "the peer's first message was malformed");
+    } else {
+        openib_link_greet(link, &remote);
+    }
+    openib_receive_consumed(buffer);
+}
+
+static int distance_ahead(const struct openib_stream *stream, const struct openib_buffer *buffer)
+{
+    return (int16_t) (le16toh(buffer->header->sequence) - stream->expected);
+}
+
+/* The buffer is the next in its stream, or one that was sent again although it had arrived. */
+static void take(struct openib_stream *stream, struct openib_buffer *buffer)
+{
+    if (distance_ahead(stream, buffer) < 0) {
+        openib_receive_consumed(buffer);
+        return;
+    }
+    stream->expected++;
+    uint8_t tag = openib_buffer_tag(buffer);
+    if (tag >= OPENIB_TAG_BATCH) {
+        kit_list_push_back(&openib.inbox, &buffer->node);
+        return;
+    }
+    struct kit_reader message = payload_of(buffer);
+    if (!openib_control_handle(buffer->link->peer, tag, &message)) {
+        openib_receive_malformed(buffer->link->peer);
+    }
+    openib_receive_consumed(buffer);
+}
+
+static struct openib_buffer *next_due(const struct openib_stream *stream)
+{
+    kit_list_for_each (node, &stream->early) {
+        struct openib_buffer *buffer = kit_container_of(node, struct openib_buffer, node);
+        if (distance_ahead(stream, buffer) <= 0) {
+            return buffer;
+        }
+    }
+    return NULL;
+}
+
+/* A sender changes links only when its earlier messages are confirmed or will be sent again. So an
+ * early message waits only for completions that we have not polled yet. */
+void openib_receive_unusual(struct openib_link *link, struct openib_buffer *buffer)
+{
+    if (openib_buffer_tag(buffer) == OPENIB_TAG_HELLO) {
+        take_hello(link, buffer);
+        return;
+    }
+    struct openib_stream *stream = link->stream;
+    kit_list_push_back(&stream->early, &buffer->node);
+    while ((buffer = next_due(stream))) {
+        kit_list_remove(&buffer->node);
+        take(stream, buffer);
+    }
+}
+
+static void discard(struct kit_list *buffers)
+{
+    for (struct kit_list *node; (node = kit_list_pop_front(buffers));) {
+        openib_receive_consumed(kit_container_of(node, struct openib_buffer, node));
+    }
+}
+
+void openib_receive_discard_all(void)
+{
+    discard(&openib.inbox);
+    kit_list_for_each (node, &openib_peers) {
+        for (unsigned lane = 0; lane < openib.layout.count; lane++) {
+            discard(&kit_container_of(node, openib_peer_t, node)->streams[lane].early);
+        }
+    }
+}
