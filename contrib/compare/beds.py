@@ -13,7 +13,7 @@ from common import SOURCE, Problem, plain_environment
 
 NAMES = ["fabric", "guest"]
 TITLES = {"fabric": "Software fabric", "guest": "Soft-RoCE guest"}
-JOB_SECONDS = 240
+GUEST_SLOWNESS = 5
 
 
 class Bed(Protocol):
@@ -22,20 +22,20 @@ class Bed(Protocol):
     perftest_options: list[str]
 
     def placement(self, ranks: int, two_hosts: bool) -> list[str]:
-        """mpirun's options. Without two_hosts the bed may put all ranks on one."""
+        """What comes just before the program. Without two_hosts, all ranks may be on one."""
 
-    def run(self, scripts: list[Path], two_hosts: bool) -> None:
-        """For each X.sh, writes X.out, X.err and X.status."""
+    def run(self, scripts: list[Path], two_hosts: bool, seconds: int) -> None:
+        """For each X.sh, writes X.out, X.err and X.status. Seconds: its limit, at native speed."""
 
 
 def across_hosts(ranks: int) -> list[str]:
-    each = (ranks + 1) // 2
+    each = ranks // 2
     return ["-np", str(ranks), "--host", f"node1:{each},node2:{each}", "--map-by", "node"]
 
 
-def recorded(script: Path) -> str:
+def recorded(script: Path, seconds: int) -> str:
     out, err, status = (shlex.quote(str(script.with_suffix(s))) for s in (".out", ".err", ".status"))
-    return (f"timeout -k 5 {JOB_SECONDS} bash {shlex.quote(str(script))} </dev/null >{out} 2>{err}\n"
+    return (f"timeout -k 5 {seconds} bash {shlex.quote(str(script))} </dev/null >{out} 2>{err}\n"
             f"echo $? >{status}\n")
 
 
@@ -66,15 +66,19 @@ class Fabric:
             raise Problem(f"there is no {self.program}")
 
     def placement(self, ranks: int, two_hosts: bool) -> list[str]:
-        return across_hosts(ranks)
+        """Gives the first and last ranks a core each. mpirun, seeing two hosts, would not."""
+        cores = sorted(os.sched_getaffinity(0))
+        bind = (f"case $OMPI_COMM_WORLD_RANK in 0) taskset -pc {cores[0]} $$;; "
+                f'{ranks - 1}) taskset -pc {cores[-1]} $$;; esac >/dev/null; exec "$@"')
+        return [*across_hosts(ranks), "sh", "-c", bind, "bind"]
 
-    def run(self, scripts: list[Path], two_hosts: bool) -> None:
+    def run(self, scripts: list[Path], two_hosts: bool, seconds: int) -> None:
         """Every script gets a new fabric, whose counters go to X.stats."""
         with turn_on_machine():
             for script in scripts:
-                stats = f"{shlex.join([self.program, 'stats'])} >\"$1\""
-                subprocess.run([self.program, "--hosts", "2", "--link", self.link, "--", "bash", "-c",
-                                recorded(script) + stats, "job", script.with_suffix(".stats")],
+                job = recorded(script, seconds) + '"$0" stats >"$1"'
+                subprocess.run([self.program, "--hosts", "2", "--link", self.link, "--",
+                                "bash", "-c", job, self.program, script.with_suffix(".stats")],
                                check=True, env=plain_environment(), cwd=script.parent)
 
 
@@ -88,11 +92,12 @@ class Guest:
     def placement(self, ranks: int, two_hosts: bool) -> list[str]:
         return across_hosts(ranks) if two_hosts else ["-np", str(ranks), "--oversubscribe"]
 
-    def run(self, scripts: list[Path], two_hosts: bool) -> None:
+    def run(self, scripts: list[Path], two_hosts: bool, seconds: int) -> None:
         """The scripts share one boot."""
         folder = scripts[0].parent
+        seconds *= GUEST_SLOWNESS
         subprocess.run([str(SOURCE / "test/guest/run"), "--guests", "2" if two_hosts else "1",
                         "--memory", "4096", "--share", str(folder),
-                        "--timeout", str((JOB_SECONDS + 10) * len(scripts) + 60),
-                        "--", "bash", "-c", "".join(map(recorded, scripts))],
+                        "--timeout", str((seconds + 10) * len(scripts) + 60),
+                        "--", "bash", "-c", "".join(recorded(one, seconds) for one in scripts)],
                        check=True, env=plain_environment(), cwd=folder)

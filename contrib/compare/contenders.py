@@ -31,7 +31,8 @@ def peer_options(name: str, bed: Bed) -> list[str]:
                    btl_openib_rroce_enable=1, btl_openib_warn_no_device_params_found=0,
                    btl_openib_receive_queues=OPENIB_QUEUES)
     return mca(pml="ucx", btl="self", osc="ucx", pml_ucx_tls="any", pml_ucx_devices="any") + [
-        "-x", "UCX_TLS=rc_verbs,ud_verbs,self", "-x", f"UCX_NET_DEVICES={bed.device}:1"]
+        "-x", "UCX_TLS=rc_verbs,ud_verbs,self", "-x", f"UCX_NET_DEVICES={bed.device}:1",
+        "-x", "UCX_LOG_FILE=stderr"]
 
 
 @dataclass

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import callgrind
-from beds import JOB_SECONDS, Bed
+from beds import Bed
 from common import Problem, note
 from contenders import Contender, mca
 from samples import Samples
 
 MIB = 1 << 20
-IDLE_RANKS = 65  # the pair, and 63 more peers of each
+IDLE_RANKS = 66  # the pair, on different hosts, and at least 63 more peers of each
 LOCKSTEP_MESSAGES = 1024
 
 
@@ -57,8 +57,8 @@ def bench_results(script: Path, two_hosts: bool = False) -> list[Figure]:
 
 
 def bench_script(this: Round, contender: Contender, tests: str, *, sizes: str = "", ranks: int = 2,
-                 two_hosts: bool = False, options: list[str] | None = None) -> str:
-    arguments = [*this.bed.placement(ranks, two_hosts), *(options or []),
+                 two_hosts: bool = False, yielding: bool = False) -> str:
+    arguments = [*mca(mpi_yield_when_idle=int(yielding)), *this.bed.placement(ranks, two_hosts),
                  str(contender.programs / "verbena-bench"), "--json", "--tests", tests,
                  "--time", str(this.seconds), *(["--sizes", sizes] if sizes else [])]
     return contender.command(this.bed, arguments)
@@ -75,8 +75,7 @@ def memory_jobs(this: Round) -> Iterator[Job]:
 
     for ranks in (2, 8):
         for one in this.field:
-            script = bench_script(this, one, "wireup,memory", ranks=ranks,
-                                  options=mca(mpi_yield_when_idle=1))
+            script = bench_script(this, one, "wireup,memory", ranks=ranks, yielding=True)
             yield Job(f"memory-{ranks}", one.name, script, read)
 
 
@@ -134,9 +133,8 @@ def idle_jobs(this: Round) -> Iterator[Job]:
 
     for one in this.field:
         if one.name == "verbena" and this.bed.name == "fabric":
-            # The idle ranks sleep, so the pair need not yield; that would hide any slowdown.
             script = bench_script(this, one, "latency,memory,wireup,memory,latency", sizes="8",
-                                  ranks=IDLE_RANKS, options=mca(mpi_yield_when_idle=0))
+                                  ranks=IDLE_RANKS)
             yield Job("idle", one.name, script, read)
 
 
@@ -154,7 +152,8 @@ def instruction_jobs(this: Round) -> Iterator[Job]:
         raise Problem("install the package valgrind")
     for one in this.field:
         stem = f"instructions-{one.name}"
-        arguments = [*this.bed.placement(2, True), "valgrind", "--quiet", "--tool=callgrind",
+        arguments = [*mca(mpi_yield_when_idle=0), *this.bed.placement(2, True),
+                     "valgrind", "--quiet", "--tool=callgrind",
                      "--instr-atstart=no", "--collect-atstart=no", "--compress-strings=no",
                      f"--callgrind-out-file={stem}.callgrind.%p", str(one.programs / "lockstep"),
                      f"{stem}.turn", str(LOCKSTEP_MESSAGES)]
@@ -178,12 +177,13 @@ ALL = {
     "instructions": Scenario("callgrind's count for a send and a receive (fabric only)",
                              instruction_jobs, "instructions"),
 }
+TIME_LIMITS = {"main": 20, "two hosts": 20, "sweep": 60, "idle": 180, "instructions": 90}
 
 
 def figures_of(job: Job, script: Path) -> list[Figure]:
     status = int(text_beside(script, ".status"))
     if status != 0:
-        raise Problem(f"no end after {JOB_SECONDS} s" if status == 124 else f"exit status {status}")
+        raise Problem("it hung" if status in (124, 137) else f"exit status {status}")
     figures = job.read(script)
     if job.contender == "verbena":
         reports = re.findall(r"verbena: rank=.* qps=(\d+) .* sent=[1-9]", text_beside(script, ".err"))
@@ -209,6 +209,7 @@ def run(this: Round, names: list[str]) -> None:
     for name, scenario in ALL.items():
         if name in names:
             boots.setdefault(scenario.boot, []).extend(scenario.jobs(this))
+    patience = max(1.0, this.seconds / 0.2)
     this.folder.mkdir(exist_ok=True)
     for boot, jobs in boots.items():
         scripts = [this.folder / f"{job.name}-{job.contender}.sh" for job in jobs]
@@ -217,6 +218,6 @@ def run(this: Round, names: list[str]) -> None:
                 stale.unlink()
             script.write_text(job.script + "\n", encoding="utf-8")
         if scripts:
-            this.bed.run(scripts, two_hosts=boot == "two hosts")
+            this.bed.run(scripts, boot == "two hosts", round(TIME_LIMITS[boot] * patience))
         for job, script in zip(jobs, scripts):
             collect(this, job, script)
