@@ -107,7 +107,7 @@ check() {
 
 # Open MPI frames each message with dashes, and folds its lines; this unfolds them.
 framed_messages() {
-    awk '/^-{70,}$/ { if (inside) print text; inside = !inside; text = ""; next }
+    awk '/^-+$/ && length >= 70 { if (inside) print text; inside = !inside; text = ""; next }
          { $1 = $1; text = text " " $0 }' "$ERR"
 }
 
