@@ -94,8 +94,12 @@ static void end_refused(struct endpoint *endpoint, int reason, const struct cm_o
     if (cm_is_datagram(endpoint)) {
         end_with(endpoint, RDMA_CM_EVENT_UNREACHABLE,
                  reason == REJECT_NO_LISTENER ? LOOKUP_UNSUPPORTED : LOOKUP_REJECTED, offer);
+    } else if (over_tcp()) {
+        end_with(endpoint, RDMA_CM_EVENT_REJECTED,
+                 reason == REJECT_NO_LISTENER ? -ECONNREFUSED : -ECONNRESET, offer);
     } else {
-        end_with(endpoint, RDMA_CM_EVENT_REJECTED, over_tcp() ? -ECONNREFUSED : reason, offer);
+        end_with(endpoint, RDMA_CM_EVENT_REJECTED, reason,
+                 offer ? offer : &(struct cm_offer){.data_length = REJECT_ROOM});
     }
 }
 

@@ -19,6 +19,13 @@ static bool is_loopback(const struct cm_address *address)
                                      : gid_equal(&address->ip, &ipv6_loopback);
 }
 
+/* The host's own address on the network that has no RDMA device. */
+static bool is_launch_address(const struct cm_address *address, int host)
+{
+    return gid_equal(&address->ip,
+                     &(union ibv_gid){.raw = {[10] = 0xff, 0xff, 10, 0, 0, host + 1}});
+}
+
 /* The port's own address of the same kind as `like`. */
 static const union ibv_gid *address_like(const struct port *port, const struct cm_address *like)
 {
@@ -90,7 +97,7 @@ int cm_bind(struct endpoint *endpoint, const struct cm_address *address)
         here = find_address(address);
         if (!here.port || cluster->devices[here.device].host != endpoint->host ||
             (address->family == AF_IB && cluster->link != LINK_IB)) {
-            return ENODEV;
+            return is_launch_address(address, endpoint->host) ? ENODEV : EADDRNOTAVAIL;
         }
     }
     endpoint->one_family |= address->family == AF_INET;

@@ -180,11 +180,27 @@ static void wait_for_receiver(struct qp *qp, const struct request *request, unsi
     }
 }
 
+/* iWARP has no negative acknowledgement: the peer takes the bytes, then closes the connection. */
+static void end_stream(struct qp *qp, const struct request *request)
+{
+    complete(qp, request, opcode_fetches(request->opcode) ? IBV_WC_WR_FLUSH_ERR : IBV_WC_SUCCESS);
+    qp_context(qp)->traffic.errors++;
+    fail(qp, IBV_EVENT_QP_REQ_ERR);
+}
+
+static bool is_refusal(int answer)
+{
+    return answer == IBV_WC_REM_INV_REQ_ERR || answer == IBV_WC_REM_ACCESS_ERR ||
+           answer == IBV_WC_REM_OP_ERR;
+}
+
 /* Acts on the answer to the oldest request. */
 static void settle(struct qp *qp, const struct request *request, int answer)
 {
     if (answer == IBV_WC_SUCCESS) {
         complete(qp, request, IBV_WC_SUCCESS);
+    } else if (cluster->link == LINK_IWARP && is_refusal(answer)) {
+        end_stream(qp, request);
     } else if (answer > 0) {
         complete_with_error(qp, request, answer);
     } else if (answer == ANSWER_BUSY) {
