@@ -96,7 +96,7 @@ static int discard_oversized(struct sa_port *sa, int size)
 
 int sa_port_receive(struct sa_port *sa, struct umad_sa_packet *mad)
 {
-    union frame frame;
+    union frame frame = {.bytes = {0}};
     int size = sizeof(*mad);
     int result = umad_recv(sa->id, &frame, &size, 0);
     if (result == -ENOSPC) {
