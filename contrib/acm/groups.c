@@ -176,7 +176,8 @@ const struct group *groups_shared(const struct resolver *resolver,
 struct ibv_path_record group_path(const struct group *group, const struct wire_sender *peer)
 {
     const struct umad_sa_mcmember_record *record = &group->record;
-    bool loops_back = gid_equal(&peer->gid, &group->resolver->port.gid);
+    const struct resolver_port *port = &group->resolver->port;
+    bool loops_back = gid_equal(&peer->gid, &port->gid);
     uint8_t sl;
     umad_sa_mcm_get_sl_flow_hop(record->sl_flow_hop, &sl, NULL, NULL);
 
@@ -184,7 +185,12 @@ struct ibv_path_record group_path(const struct group *group, const struct wire_s
     path.tclass = record->tclass;
     path.qosclass_sl = htobe16(sl);
     path.mtu = sa_exactly(record->mtu);
-    path.rate = sa_exactly(record->rate);
-    path.packetlifetime = sa_exactly(loops_back ? 0 : record->pkt_life);
+    /* A group may be slower than the links. Its rate then gets no selector, because the SA takes
+     * "exactly" for a claim about the links, and would not confirm the path. */
+    uint8_t rate = umad_sa_get_rate_mtu_or_life(record->rate);
+    path.rate = rate == port->rate ? sa_exactly(rate) : rate;
+    /* OpenSM leaves a group's lifetime at 0, which would make connections time out early. */
+    uint8_t lifetime = umad_sa_get_rate_mtu_or_life(record->pkt_life);
+    path.packetlifetime = sa_exactly(loops_back ? 0 : lifetime ? lifetime : port->subnet_timeout);
     return path;
 }

@@ -9,7 +9,7 @@
 #include "opal/mca/common/kit/log.h"
 
 #define PROVIDER_NAME "verbena"
-#define NEW_PORT_US   200000
+#define NEW_PORT_US   1000000
 
 /* Kept until the provider is unloaded, to tell a port's first opening from later ones. */
 struct port {
@@ -18,7 +18,7 @@ struct port {
     uint8_t number;
     struct hca_device *device; /* NULL while closed */
     bool reopened;
-    uint64_t new_until; /* see handle_event */
+    uint64_t new_until;
 };
 
 struct partition {
@@ -71,6 +71,13 @@ static void close_device(void *context)
     free(device);
 }
 
+/* The daemon may hear of the events that led to a port's coming up only after it has opened the
+ * port. Until the first request, and for a second at most, they leave the route file valid. */
+static bool is_new(const struct port *port)
+{
+    return kit_now_us() < port->new_until;
+}
+
 static int open_port(const struct acm_port *daemon_port, void *device, void **context)
 {
     kit_list_for_each (link, &ports) {
@@ -78,7 +85,7 @@ static int open_port(const struct acm_port *daemon_port, void *device, void **co
         if (port->device_guid == daemon_port->dev->dev_guid &&
             port->number == daemon_port->port_num) {
             port->device = device;
-            port->reopened = true;
+            port->reopened |= !is_new(port);
             *context = port;
             return 0;
         }
@@ -226,13 +233,10 @@ static int handle_event(void *context, enum ibv_event_type type)
     if (type != IBV_EVENT_CLIENT_REREGISTER) {
         return 0;
     }
-    /* The daemon holds back the event that precedes a port's coming up, and delivers it right after
-     * opening the port. That one says nothing against the route file. */
-    bool was_held_back = kit_now_us() < port->new_until;
     kit_list_for_each (link, &partitions) {
         struct partition *partition = kit_container_of(link, struct partition, link);
         if (partition->port == port) {
-            endpoint_reregister(partition->endpoint, was_held_back);
+            endpoint_reregister(partition->endpoint, is_new(port));
         }
     }
     return 0;

@@ -114,7 +114,8 @@ TEST(group_routes_use_the_best_shared_group)
     assert_true(leads(fast, 1, 2) && leads(slow, 1, 3));
     assert_int_equal(request_path(fast)->rate, sa_exactly(IBV_RATE_100_GBPS));
     assert_int_equal(request_path(fast)->mtu, sa_exactly(IBV_MTU_4096));
-    assert_int_equal(request_path(slow)->rate, sa_exactly(IBV_RATE_10_GBPS));
+    assert_int_equal(request_path(slow)->rate, IBV_RATE_10_GBPS);
+    assert_int_equal(request_path(slow)->packetlifetime, sa_exactly(18));
     assert_int_equal(be16toh(request_path(slow)->qosclass_sl), GROUP_SL);
     assert_int_equal(NODE(1).sent.path_queries + NODE(2).sent.path_queries, 0);
 }
