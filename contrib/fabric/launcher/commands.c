@@ -5,6 +5,7 @@
 
 #include "contrib/fabric/launcher/launcher.h"
 #include "contrib/fabric/model/qp.h"
+#include "contrib/fabric/subnet/subnet.h"
 
 /* How long the requests on their way may still arrive when a link is cut. */
 #define IN_FLIGHT_MICROSECONDS 1000
@@ -214,6 +215,7 @@ static const struct subcommand {
     {"set", "NAME=VALUE[@TARGET]...", 1, INT_MAX, command_set},
     {"fail", "CALL[:N[+][:ERRNO]][@HOST]... | clear", 1, INT_MAX, command_fail},
     {"faults", "", 0, 0, command_faults},
+    {"sm", SM_SYNTAX, 1, 3, command_sm},
     {"stats", "[HOST]", 0, 1, command_stats},
 };
 

@@ -22,7 +22,7 @@ struct options {
     int hosts, devices, ports;
     enum link_type link;
     enum rail_layout rails;
-    bool ipv4, ipv6, gid_holes;
+    bool ipv4, ipv6, gid_holes, opensm;
     uint64_t seed;
     char *settings[MAX_CHANGES], *faults[MAX_CHANGES];
     int setting_count, fault_count;

@@ -18,6 +18,7 @@ void print_usage(FILE *stream)
         "  --rails LAYOUT        joined (default), flat, routed, isolated or crossed\n"
         "  --ip 4|6|both         the ports' IP addresses (default both)\n"
         "  --gid-holes           put RoCE GIDs at other indexes on each host\n"
+        "  --opensm              let a real OpenSM, on ibsim, manage the InfiniBand subnet\n"
         "  --loss PERCENT        lose datagrams\n"
         "  --duplicate PERCENT   duplicate datagrams\n"
         "  --reorder PERCENT     hold datagrams back for up to 2 ms\n"
@@ -38,6 +39,8 @@ void print_usage(FILE *stream)
         "  verbena-fabric set NAME=VALUE[@TARGET]...\n"
         "  verbena-fabric fail CALL[:N[+][:ERRNO]][@HOST]... | clear\n"
         "  verbena-fabric faults               succeed if every failing call was reached\n"
+        "  verbena-fabric sm status|stop|start|restart|pause|resume|reload\n"
+        "  verbena-fabric sm lid PORT|sm LID   restart OpenSM so that it gives out this LID\n"
         "  verbena-fabric stats [HOST]         QPs, registered bytes and traffic\n"
         "\n"
         "TARGET is HOST[/DEVICE][:PORT], and HOST may be all. Settings:\n"
@@ -105,6 +108,9 @@ static void take_option(int code, const char *name, struct options *options)
     case 'g':
         options->gid_holes = true;
         break;
+    case 'o':
+        options->opensm = true;
+        break;
     case 'S':
         options->seed = number(name, 0, INT64_MAX);
         break;
@@ -131,14 +137,23 @@ static void take_option(int code, const char *name, struct options *options)
 void parse_options(int argc, char **argv, struct options *options)
 {
     static const struct option known[] = {
-        {"hosts", required_argument, NULL, 'n'},   {"devices", required_argument, NULL, 'd'},
-        {"ports", required_argument, NULL, 'p'},   {"link", required_argument, NULL, 'l'},
-        {"rails", required_argument, NULL, 'r'},   {"ip", required_argument, NULL, 'i'},
-        {"gid-holes", no_argument, NULL, 'g'},     {"seed", required_argument, NULL, 'S'},
-        {"loss", required_argument, NULL, '%'},    {"duplicate", required_argument, NULL, '%'},
-        {"reorder", required_argument, NULL, '%'}, {"set", required_argument, NULL, 's'},
-        {"fail", required_argument, NULL, 'f'},    {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},       {NULL, 0, NULL, 0},
+        {"hosts", required_argument, NULL, 'n'},
+        {"devices", required_argument, NULL, 'd'},
+        {"ports", required_argument, NULL, 'p'},
+        {"link", required_argument, NULL, 'l'},
+        {"rails", required_argument, NULL, 'r'},
+        {"ip", required_argument, NULL, 'i'},
+        {"gid-holes", no_argument, NULL, 'g'},
+        {"seed", required_argument, NULL, 'S'},
+        {"loss", required_argument, NULL, '%'},
+        {"duplicate", required_argument, NULL, '%'},
+        {"reorder", required_argument, NULL, '%'},
+        {"set", required_argument, NULL, 's'},
+        {"fail", required_argument, NULL, 'f'},
+        {"opensm", no_argument, NULL, 'o'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {NULL, 0, NULL, 0},
     };
     int code;
     int index = 0;

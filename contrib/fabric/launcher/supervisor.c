@@ -15,6 +15,7 @@
 
 #include "contrib/fabric/launcher/launcher.h"
 #include "contrib/fabric/model/topology.h"
+#include "contrib/fabric/subnet/subnet.h"
 
 #define PARENT_DIED SIGPWR
 
@@ -61,6 +62,9 @@ static void build_cluster(const struct options *options)
     for (int i = 0; i < options->fault_count; i++) {
         apply_fault(options->faults[i]);
     }
+    if (options->opensm) {
+        subnet_prepare();
+    }
     create_hosts();
 }
 
@@ -71,8 +75,11 @@ static pid_t start_command(char **command, pid_t process_group, const char *dire
         setpgid(0, process_group);
         enter_host(0);
         must(chdir(directory), "enter %s inside the cluster", directory);
-        setrlimit(RLIMIT_NOFILE, &original_files);
         sigprocmask(SIG_SETMASK, &original_mask, NULL);
+        if (cluster->has_sm) {
+            subnet_launch();
+        }
+        setrlimit(RLIMIT_NOFILE, &original_files);
         execute(command);
     }
     return child;

@@ -50,7 +50,10 @@ static void publish_port(const char *device_path, int number, const struct port 
     char base[PATH_MAX];
     bool up = port->link != LINK_DOWN;
     snprintf(base, sizeof(base), "%.256s/ports/%d", device_path, number);
-    write_file(text("%s/state", base), "%s\n", up ? "4: ACTIVE" : "1: DOWN");
+    write_file(text("%s/state", base), "%s\n",
+               !up               ? "1: DOWN"
+               : port->awaits_sm ? "2: INIT"
+                                 : "4: ACTIVE");
     write_file(text("%s/phys_state", base), "%s\n", up ? "5: LinkUp" : "3: Disabled");
     write_file(text("%s/link_layer", base), "%s\n",
                cluster->link == LINK_IB ? "InfiniBand" : "Ethernet");

@@ -20,6 +20,8 @@
 #define HOST_DIR    "/run/verbena-fabric"
 #define CLUSTER_DIR HOST_DIR "/cluster"
 
+#define LINK_SIGNAL SIGUSR1
+
 #define CACHE_LINE    64
 #define OWN_LINE      _Alignas(CACHE_LINE)
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
@@ -103,7 +105,9 @@ struct gid_entry {
 /* After changing the addresses or keys of a port, call port_changed(). */
 struct port {
     _Atomic int link;
+    _Atomic bool awaits_sm; /* with --opensm: not made active since its link last came up */
     int rail;
+    uint8_t subnet_timeout;
     char netdev[16];
     uint32_t ifindex;
     uint8_t mac[6];
@@ -198,7 +202,8 @@ struct cluster {
     enum link_type link;
     enum rail_layout rails;
     int host_count, devices_per_host, port_count;
-    bool has_ipv4, has_ipv6;
+    bool has_ipv4, has_ipv6, has_sm;
+    pid_t subnet_server; /* with --opensm; gets LINK_SIGNAL when a link goes down or comes up */
     uint64_t seed;
     _Atomic uint32_t topology_version;
 

@@ -1,6 +1,7 @@
 #include "contrib/fabric/model/topology.h"
 
 #include <endian.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "contrib/fabric/model/channel.h"
@@ -84,6 +85,7 @@ static void build_port(struct device *device, int index)
     if (cluster->link == LINK_IB) {
         port->lid = position * cluster->host_count + device->host + 1;
         port->sm_lid = 1;
+        port->subnet_timeout = 18;
     }
     port->mtu = 4096;
     port->speed = SPEED_EDR;
@@ -160,8 +162,17 @@ void port_changed(struct place place, enum ibv_event_type event)
 void port_set_link(struct place place, enum link_state state)
 {
     bool was_down = atomic_exchange(&place_port(place)->link, state) == LINK_DOWN;
-    if (was_down != (state == LINK_DOWN)) {
-        port_changed(place, was_down ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+    if (was_down == (state == LINK_DOWN)) {
+        return;
+    }
+    if (!was_down) {
+        place_port(place)->awaits_sm = cluster->has_sm;
+        port_changed(place, IBV_EVENT_PORT_ERR);
+    } else if (!cluster->has_sm) {
+        port_changed(place, IBV_EVENT_PORT_ACTIVE);
+    }
+    if (cluster->subnet_server) {
+        kill(cluster->subnet_server, LINK_SIGNAL);
     }
 }
 

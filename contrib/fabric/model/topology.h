@@ -55,6 +55,9 @@ static inline enum link_state path_state(struct place from, struct place to)
     if (!to.port) {
         return LINK_DROP;
     }
+    if (place_port(from)->awaits_sm || place_port(to)->awaits_sm) {
+        return LINK_DOWN;
+    }
     int near = place_port(from)->link;
     int far = place_port(to)->link;
     return near > far ? near : far;

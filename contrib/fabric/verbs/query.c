@@ -104,9 +104,9 @@ static int query_port(struct ibv_context *context, uint8_t number, struct ibv_po
     bool roce = cluster->link == LINK_ROCE;
     bool infiniband = cluster->link == LINK_IB;
     struct ibv_port_attr all = {
-        .state = !up                        ? IBV_PORT_DOWN
-                 : infiniband && !port->lid ? IBV_PORT_INIT
-                                            : IBV_PORT_ACTIVE,
+        .state = !up                                             ? IBV_PORT_DOWN
+                 : infiniband && (!port->lid || port->awaits_sm) ? IBV_PORT_INIT
+                                                                 : IBV_PORT_ACTIVE,
         .max_mtu = IBV_MTU_4096,
         .active_mtu = mtu_code(port->mtu),
         .gid_tbl_len = gid_table_size(),
@@ -118,7 +118,7 @@ static int query_port(struct ibv_context *context, uint8_t number, struct ibv_po
         .lid = port->lid,
         .sm_lid = port->sm_lid,
         .max_vl_num = 1,
-        .subnet_timeout = infiniband ? 18 : 0,
+        .subnet_timeout = port->subnet_timeout,
         .active_width = port->width,
         .active_speed = port->speed,
         .phys_state = up ? PHYSICAL_LINK_UP : PHYSICAL_DISABLED,
