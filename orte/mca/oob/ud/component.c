@@ -14,6 +14,20 @@ static struct ud_settings settings;
 static char host[UD_HOST_MAX + 1];
 static pid_t running_in;
 
+/* Not through opal_show_help: a daemon would send that to mpirun, on the very path that has failed.
+ */
+void ud_explain(const char *topic, ...)
+{
+    va_list arguments;
+    va_start(arguments, topic);
+    char *text = opal_show_help_vstring("help-verbena-oob-ud.txt", topic, true, arguments);
+    va_end(arguments);
+    if (text) {
+        fputs(text, stderr);
+        free(text);
+    }
+}
+
 /* The open component with the highest priority, other than ours. */
 static const mca_oob_base_component_t *best_rival(void)
 {
@@ -54,12 +68,11 @@ static int startup(void)
 
     const struct ud_ports *ports = &ud_transport.ports;
     if (!ud_transport_open(&ud_transport, &settings.session, &settings.ports)) {
-        opal_show_help(UD_HELP_FILE, has_fallback ? "no-port-fallback" : "no-port", true, host,
-                       ports->problems);
+        ud_explain(has_fallback ? "no-port-fallback" : "no-port", host, ports->problems);
         return ORTE_ERR_NOT_AVAILABLE;
     }
     if (ports->unmatched[0] != '\0') {
-        opal_show_help(UD_HELP_FILE, "no-such-port", true, host, ports->unmatched);
+        ud_explain("no-such-port", host, ports->unmatched);
     }
     for (int i = 0; i < ports->count; i++) {
         ud_log(2, "using %s", ports->ports[i].hca.name);

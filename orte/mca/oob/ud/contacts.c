@@ -3,7 +3,6 @@
 
 #include "opal/mca/pmix/pmix.h"
 #include "opal/util/argv.h"
-#include "opal/util/show_help.h"
 #include "orte/mca/routed/routed.h"
 #include "orte/util/proc_info.h"
 
@@ -22,8 +21,7 @@ static struct ud_peer *learn(const orte_process_name_t *name, const char *uri)
     int error = ud_uri_parse(uri, &contact);
     if (error == -EINVAL && !warned) {
         warned = true;
-        opal_show_help(UD_HELP_FILE, "bad-uri", true, orte_process_info.nodename,
-                       ORTE_NAME_PRINT(name), uri);
+        ud_explain("bad-uri", orte_process_info.nodename, ORTE_NAME_PRINT(name), uri);
     }
     if (error) {
         return NULL;
@@ -38,8 +36,7 @@ static struct ud_peer *learn(const orte_process_name_t *name, const char *uri)
     ud_unlock();
     if (count == 0 && !has_fallback && !warned) {
         warned = true;
-        opal_show_help(UD_HELP_FILE, "no-common-link", true, orte_process_info.nodename,
-                       ORTE_NAME_PRINT(name), uri);
+        ud_explain("no-common-link", orte_process_info.nodename, ORTE_NAME_PRINT(name), uri);
     }
     ud_log(5, "%zu routes to %s", count, ORTE_NAME_PRINT(name));
     return peer;

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "opal/dss/dss.h"
-#include "opal/util/show_help.h"
 #include "orte/mca/errmgr/errmgr.h"
 #include "orte/mca/plm/plm_types.h"
 #include "orte/mca/routed/routed.h"
@@ -55,15 +54,8 @@ static void explain(const struct ud_event *event, orte_process_name_t *name)
     double seconds = (double) ud_transport.session.config.patience_us / 1e6;
     const char *host =
         event->peer->host[0] != '\0' ? event->peer->host : orte_get_proc_hostname(name);
-    /* Not opal_show_help, which a daemon would forward to mpirun, perhaps through the peer just
-     * lost. */
-    char *text = opal_show_help_string(
-        UD_HELP_FILE, event->kind == UD_NO_ANSWER ? "no-answer" : "vanished", true,
-        orte_process_info.nodename, host ? host : "unknown", ORTE_NAME_PRINT(name), seconds);
-    if (text) {
-        fputs(text, stderr);
-        free(text);
-    }
+    ud_explain(event->kind == UD_NO_ANSWER ? "no-answer" : "vanished", orte_process_info.nodename,
+               host ? host : "unknown", ORTE_NAME_PRINT(name), seconds);
 }
 
 void ud_peer_has_ended(const struct ud_event *event)

@@ -3,7 +3,6 @@
 
 #include <limits.h>
 
-#include "opal/util/show_help.h"
 #include "orte/util/proc_info.h"
 
 enum {
@@ -103,8 +102,7 @@ static int clamped(int which)
     int used = value < least ? least : value > most ? most : value;
     /* Daemons inherit mpirun's values, and one warning is enough. */
     if (used != value && !ORTE_PROC_IS_DAEMON) {
-        opal_show_help(UD_HELP_FILE, "out-of-range", true, numbers[which].name, value, least, most,
-                       used);
+        ud_explain("out-of-range", numbers[which].name, value, least, most, used);
     }
     return used;
 }

@@ -11,8 +11,6 @@
 
 #include "orte/mca/oob/ud/transport.h"
 
-#define UD_HELP_FILE "help-verbena-oob-ud.txt"
-
 #define ud_log(level, format, ...)                                                                 \
     opal_output_verbose(level, orte_oob_base_framework.framework_output, "%s oob/ud: " format,     \
                         ORTE_NAME_PRINT(ORTE_PROC_MY_NAME), __VA_ARGS__)
@@ -41,6 +39,9 @@ static inline orte_process_name_t ud_orte_name_of(ud_name_t name)
 {
     return (orte_process_name_t){.jobid = (orte_jobid_t) (name >> 32), .vpid = (orte_vpid_t) name};
 }
+
+/* component.c: prints a topic of the help file. */
+void ud_explain(const char *topic, ...);
 
 /* parameters.c */
 struct ud_settings {
