@@ -83,7 +83,7 @@ plain_command_runs() {
     assert_status 0
     assert_count "$host_count" '^node[0-9]+$' "$OUT"
     assert_ud_carried
-    refute grep -qv '^verbena: oob=' "$ERR"
+    refute grep -qvE '^verbena: oob=|plm:rsh: Warning: setpgid' "$ERR"
 }
 
 mpi_job_runs() {

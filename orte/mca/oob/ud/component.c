@@ -92,6 +92,7 @@ static void shut_down(void)
     }
     running_in = 0;
     ud_loop_stop();
+    ud_name_failed_daemons();
     ud_lock();
     ud_take_leave(settings.report);
     ud_unlock();

@@ -86,6 +86,21 @@ void ud_peer_has_ended(const struct ud_event *event)
     ORTE_ACTIVATE_PROC_STATE(&name, state);
 }
 
+/* When the remote shell reports a daemon's death before we notice its silence, ORTE ends the job
+ * without saying whose death it was. */
+void ud_name_failed_daemons(void)
+{
+    const orte_job_t *daemons =
+        ORTE_PROC_IS_HNP ? orte_get_job_data_object(ORTE_PROC_MY_NAME->jobid) : NULL;
+    for (int i = 0; daemons && i < daemons->procs->size; i++) {
+        const orte_proc_t *daemon = opal_pointer_array_get_item(daemons->procs, i);
+        if (daemon && daemon->node && daemon->state == ORTE_PROC_STATE_FAILED_TO_START) {
+            ud_explain("daemon-failed", daemon->node->name);
+            return;
+        }
+    }
+}
+
 static char *reports(const struct ud_session *session)
 {
     const struct rdgram_counters *counters = rdgram_counters(session->rdgram);

@@ -1,12 +1,21 @@
 /* Driving the transport from ORTE's event loop. */
 #include "orte/mca/oob/ud/ud.h"
 
+#include "orte/mca/iof/base/base.h"
+#include "orte/util/proc_info.h"
+
 #include "opal/mca/common/kit/clock.h"
 
 /* ORTE reads its ranks' output, and mpirun's input, as fast as they come, and queues all of it with
  * us. Only stalling the loop slows that down. It is let go round this often, to see to the rest. */
 enum {
     LONGEST_STALL_US = 1000000
+};
+
+/* Nothing tells us when mpirun's output has drained, so we look: often while it moves. */
+enum {
+    MOVING_OUTPUT_US = 1000,
+    STUCK_OUTPUT_US = 50000
 };
 
 static opal_event_t readable[UD_PORTS_MAX];
@@ -21,6 +30,41 @@ static void set_timer(uint64_t deadline)
     struct timeval wait = {.tv_sec = (time_t) (wait_us / 1000000),
                            .tv_usec = (suseconds_t) (wait_us % 1000000)};
     opal_event_add(&timer, &wait);
+}
+
+/* The memory in which mpirun keeps output that is yet to be written. It has no bound of its own. */
+static size_t unwritten_output(void)
+{
+    /* When the job is being torn down, the daemons' last messages must get through. */
+    if (!ORTE_PROC_IS_HNP || orte_job_term_ordered || orte_abnormal_term_ordered) {
+        return 0;
+    }
+    const orte_iof_sink_t *sinks[] = {orte_iof_base.iof_write_stdout,
+                                      orte_iof_base.iof_write_stderr};
+    size_t pieces = 0;
+    for (size_t i = 0; i < 2; i++) {
+        pieces += sinks[i] && sinks[i]->wev ? opal_list_get_size(&sinks[i]->wev->outputs) : 0;
+    }
+    return pieces * sizeof(orte_iof_write_output_t);
+}
+
+bool ud_output_is_full(void)
+{
+    return unwritten_output() > ud_transport.session.config.backlog_limit;
+}
+
+/* Returns when to look again. */
+static uint64_t watch_output(struct ud_session *session)
+{
+    static size_t last_seen;
+    size_t unwritten = unwritten_output();
+    bool moving = unwritten != last_seen;
+    last_seen = unwritten;
+    session->owner_is_full = unwritten > session->config.backlog_limit / 2;
+    if (!session->owner_is_full || kit_list_empty(&session->paused)) {
+        return KIT_NEVER;
+    }
+    return kit_now_us() + (moving ? MOVING_OUTPUT_US : STUCK_OUTPUT_US);
 }
 
 /* Both are entered with the lock, and let go of it around each call into ORTE. */
@@ -61,10 +105,11 @@ static void serve(int fd, short what, void *unused)
     stall_for = NULL;
     complete_sends(session);
     dispatch_events(session);
+    uint64_t next_look = watch_output(session);
     ud_session_resume(session);
     uint64_t deadline = ud_session_deadline(session);
     ud_unlock();
-    set_timer(deadline);
+    set_timer(deadline < next_look ? deadline : next_look);
 }
 
 static void prepare(opal_event_t *event, int fd, short what)

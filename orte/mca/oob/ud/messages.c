@@ -75,6 +75,10 @@ static void post(const struct ud_event *event)
         free(payload);
         payload = NULL;
     }
+    if (event->frame.tag == ORTE_RML_TAG_IOF_HNP && ud_output_is_full()) {
+        ud_session_hold_back(ud_lock(), event->peer, NULL);
+        ud_unlock();
+    }
     ORTE_RML_POST_MESSAGE(&origin, event->frame.tag, event->frame.sequence, payload, event->size)
 }
 

@@ -29,7 +29,8 @@ static void pause_peer(struct ud_session *session, struct ud_peer *peer)
 
 void ud_session_resume(struct ud_session *session)
 {
-    if (!session->leaving && session->event_bytes > session->config.backlog_limit / 2) {
+    bool full = session->owner_is_full || session->event_bytes > session->config.backlog_limit / 2;
+    if (full && !session->leaving) {
         return;
     }
     kit_list_for_each_safe (node, &session->paused) {

@@ -104,6 +104,7 @@ struct ud_session {
     uint64_t tick_us; /* how often peers are checked on */
     uint64_t last_tick;
     bool leaving;
+    bool owner_is_full; /* set by the owner: paused peers stay paused */
 
     size_t data_in_flight;
     uint64_t sent, received, refused; /* messages of the owner's, and frames that made no sense */
@@ -134,8 +135,8 @@ struct ud_event *ud_session_next_event(struct ud_session *session);
 bool ud_session_is_full(const struct ud_session *session, const struct ud_peer *hop);
 bool ud_session_has_room(const struct ud_session *session, const struct ud_peer *hop);
 
-/* Stops listening to `source` until `hop` has room. Relays follow a tree and never turn back, so
- * such waits cannot form a cycle. */
+/* Stops listening to `source` until the owner, and `hop` if it is given, have room. Relays follow a
+ * tree and never turn back, so such waits cannot form a cycle. */
 void ud_session_hold_back(struct ud_session *session, struct ud_peer *source, struct ud_peer *hop);
 
 /* Listens again to the peers whose reason to wait has passed. A step begins with this. */

@@ -1,8 +1,8 @@
 /*
  * The session on its ports, and the thread that stands in for ORTE's event loop.
  *
- * That loop drives the transport, but it can stall for any length of time: mpirun blocks in write()
- * while its output is not being read. The stand-in then keeps answering peers, so that they do not
+ * That loop drives the transport, but it can stall for any length of time: mpirun's output may go
+ * to a file on a server that hangs. The stand-in then keeps answering peers, so that they do not
  * take a busy process for a dead one. It never touches ORTE: what it receives waits in the session.
  */
 #ifndef OOB_UD_TRANSPORT_H

@@ -59,6 +59,8 @@ void ud_loop_stop(void);
 /* Has the transport pumped soon. If `hop` is given and full, the loop then waits for it to drain.
  */
 void ud_loop_wake(struct ud_peer *hop);
+/* Whether mpirun's stdout and stderr are so far behind that no more output should come. */
+bool ud_output_is_full(void);
 
 /* contacts.c */
 char *ud_get_addr(void);
@@ -74,6 +76,8 @@ void ud_deliver(struct ud_event *event);
 
 /* endings.c */
 void ud_peer_has_ended(const struct ud_event *event);
+/* At the end, while ORTE still has its records of the daemons. */
+void ud_name_failed_daemons(void);
 /* With the lock, and after ORTE's loop has stopped. */
 void ud_take_leave(bool report);
 
