@@ -27,13 +27,28 @@ static void talk_and_part(MPI_Comm *other)
     MPI_Comm_disconnect(other);
 }
 
+/* Open MPI 4.1.4 cannot start a spawned job that spans hosts, whatever the transport. */
+static MPI_Info on_last_ranks_host(void)
+{
+    char host[MPI_MAX_PROCESSOR_NAME] = "";
+    int length;
+    MPI_Info info;
+    MPI_Get_processor_name(host, &length);
+    MPI_Bcast(host, sizeof(host), MPI_CHAR, world_size - 1, MPI_COMM_WORLD);
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "host", host);
+    return info;
+}
+
 static MPI_Comm spawn_children(char *port)
 {
     char program[PATH_MAX] = "", *arguments[] = {"--child", port, NULL};
     MPI_Comm children;
+    MPI_Info where = on_last_ranks_host();
     EXPECT(readlink("/proc/self/exe", program, sizeof(program) - 1) > 0, "cannot find myself");
-    MPI_Comm_spawn(program, arguments, CHILDREN, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children,
+    MPI_Comm_spawn(program, arguments, CHILDREN, where, 0, MPI_COMM_WORLD, &children,
                    MPI_ERRCODES_IGNORE);
+    MPI_Info_free(&where);
     if (world_rank == 0) {
         printf("spawned %d ranks\n", CHILDREN);
     }

@@ -1,6 +1,7 @@
 /* One-sided calls. Within one host Open MPI does these in shared memory, so use two. */
 #include "test/mpi/scenarios.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -158,9 +159,23 @@ static void many_small(const struct window *window, size_t bytes)
     guarded_free(&out);
 }
 
+/* Before 4.1.6, osc/rdma deadlocks on a lock of its own in a dynamic window, with any transport. */
+static bool dynamic_windows_work(void)
+{
+#if OMPI_MAJOR_VERSION == 4 && OMPI_MINOR_VERSION == 1 && OMPI_RELEASE_VERSION < 6
+    if (world_rank == 0) {
+        printf("dynamic windows are not checked: they need Open MPI 4.1.6\n");
+    }
+    return false;
+#else
+    return true;
+#endif
+}
+
 void check_passive(long max_kib)
 {
-    for (int flavor = CREATED; flavor < FLAVORS; flavor++) {
+    int flavors = dynamic_windows_work() ? FLAVORS : DYNAMIC;
+    for (int flavor = CREATED; flavor < flavors; flavor++) {
         struct window window = open_window(flavor, (max_kib + 4) * KIB);
         for (size_t bytes = max_kib * KIB; bytes > 0; bytes /= 11) {
             for (int distance = 0; distance < world_size; distance++) {
