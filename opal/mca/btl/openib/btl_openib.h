@@ -44,6 +44,7 @@ struct openib_state {
     atomic_uint progress_calls; /* the service thread peeks at it from outside the gate */
     atomic_bool polling;        /* progress has something to look at */
     bool needs_application;     /* there is a problem to show, or cached memory to give up */
+    bool leaving;               /* the service thread is to close every link, and stop */
 
     struct kit_list inbox;   /* received buffers, to deliver */
     struct kit_list done;    /* ops whose callback is due */

@@ -94,6 +94,10 @@ static struct openib_link *consider(const mca_cpc_module_t *module, struct kit_r
         reply->verdict = OPENIB_REFUSED_TOKEN;
         return NULL;
     }
+    if (openib.leaving) {
+        reply->verdict = OPENIB_REFUSED_LEAVING;
+        return NULL;
+    }
     openib_peer_t *peer = openib_peer_get(request.from);
     struct openib_path *path = peer ? openib_path_get(peer, port->index, request.from_port,
                                                       request.lane, !openib_peer_duplex(peer))

@@ -76,7 +76,7 @@ bool openib_reply_get(struct kit_reader *reader, struct openib_reply *reply)
     reply->verdict = (enum openib_verdict) kit_get_u8(reader);
     reply->generation = kit_get_u16(reader);
     return openib_link_info_get(reader, &reply->link) && ours &&
-           reply->verdict <= OPENIB_REFUSED_RESOURCES &&
+           reply->verdict <= OPENIB_REFUSED_LEAVING &&
            (reply->verdict != OPENIB_ACCEPTED || reply->link.credit > 0);
 }
 
@@ -111,6 +111,7 @@ const char *openib_verdict_text(enum openib_verdict verdict)
         [OPENIB_REFUSED_TOKEN] = "refused the token, so it is another process than expected",
         [OPENIB_REFUSED_MALFORMED] = "could not read the request",
         [OPENIB_REFUSED_RESOURCES] = "is out of QPs or lockable memory",
+        [OPENIB_REFUSED_LEAVING] = "has called MPI_Finalize",
     };
     return texts[verdict];
 }

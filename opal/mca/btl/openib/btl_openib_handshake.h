@@ -36,6 +36,7 @@ enum openib_verdict {
     OPENIB_REFUSED_TOKEN,
     OPENIB_REFUSED_MALFORMED,
     OPENIB_REFUSED_RESOURCES,
+    OPENIB_REFUSED_LEAVING,
 };
 
 struct openib_reply {

@@ -25,9 +25,7 @@ static struct {
     pthread_t thread;
     bool running;
 
-    /* Guarded by the gate. */
-    bool stopping;
-    bool awake; /* it is serving, or has been woken */
+    bool awake; /* it is serving, or has been woken; guarded by the gate */
 
     /* The thread's own. The wake-up comes first, then two for each device, then the modules. */
     struct pollfd fds[1 + 2 * OPENIB_MAX_PORTS + MOST_MODULES];
@@ -151,13 +149,11 @@ static bool wait_for_work(void)
 
 static void close_all_links(void)
 {
-    /* Closing may take in a last request, so go on until none is left. */
-    do {
-        step_modules();
-        kit_list_for_each (node, &openib_peers) {
-            openib_peer_end_links(kit_container_of(node, openib_peer_t, node));
-        }
-    } while (openib_links_close_ended());
+    kit_list_for_each (node, &openib_peers) {
+        openib_peer_end_links(kit_container_of(node, openib_peer_t, node));
+    }
+    openib_links_close_ended();
+    step_modules();
     openib_watchdog_stop();
     openib_events_stop();
     kit_timers_cancel(&openib.timers, &relax_timer);
@@ -176,7 +172,7 @@ static void *run(void *unused)
             continue;
         }
         openib_gate_seize(&openib.gate);
-        stopping = service.stopping;
+        stopping = openib.leaving;
         if (stopping) {
             close_all_links();
         } else {
@@ -217,6 +213,7 @@ int openib_service_start(void)
     }
     gather_sources(wake_fd);
     service.running = true;
+    openib.leaving = false;
 
     /* The application's signals are not for this thread. */
     sigset_t all;
@@ -240,7 +237,7 @@ void openib_service_stop(void)
         return;
     }
     openib_enter();
-    service.stopping = true;
+    openib.leaving = true;
     openib_service_wake();
     openib_leave();
     pthread_join(service.thread, NULL);
