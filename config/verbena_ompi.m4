@@ -21,6 +21,8 @@ for dir in $("$MPICC" --showme:libdirs); do
     ompi_ldflags="$ompi_ldflags -L$dir"
 done
 OPAL_LIBS="$ompi_ldflags -lopen-pal"
+# From 5.0 on, the modex macros call PMIx themselves.
+AS_IF([test "$OMPI_MAJOR" = 5], [OPAL_LIBS="$OPAL_LIBS "'$(PMIX_LIBS)'])
 ORTE_LIBS="$ompi_ldflags -lopen-rte -lopen-pal"
 
 AC_MSG_CHECKING([for Open MPI's component headers])
@@ -36,11 +38,9 @@ OMPI_CPPFLAGS="$MPI_CPPFLAGS -isystem $ompi_devel"
 VERBENA_COMPLETE_OMPI_HEADERS
 
 ompi_path_of() { "$OMPI_INFO" --parsable --path "$[]1" | $SED -n "s/^path:$[]1://p"; }
-OMPI_COMPONENT_DIR=$(ompi_path_of pkglibdir)
 
 AC_SUBST([OMPI_VERSION])
 AC_SUBST([OMPI_MAJOR])
-AC_SUBST([OMPI_COMPONENT_DIR])
 AC_SUBST([OMPI_CPPFLAGS])
 AC_SUBST([OPAL_LIBS])
 AC_SUBST([ORTE_LIBS])

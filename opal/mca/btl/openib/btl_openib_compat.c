@@ -1,14 +1,42 @@
 #include "opal/mca/btl/openib/btl_openib_compat.h"
 
+#include "opal/mca/installdirs/base/base.h"
+
+#if OPAL_MAJOR_VERSION >= 5
+#include "opal/mca/pmix/pmix-internal.h"
+#define MODEX_SCOPE PMIX_GLOBAL
+#else
 #include "opal/mca/pmix/pmix.h"
+#define MODEX_SCOPE OPAL_PMIX_GLOBAL
+#endif
 
 /* Not the component's default key, under which a stock openib in the same job would look. */
 #define MODEX_KEY "btl.openib.verbena"
 
+bool openib_compat_fits_host(void)
+{
+    /* These components are built into every libopen-pal, and carry its version. */
+    const mca_base_component_t *host =
+        opal_installdirs_base_framework.framework_static_components[0];
+    if (host->mca_project_major_version == OPAL_MAJOR_VERSION &&
+        host->mca_project_minor_version == OPAL_MINOR_VERSION) {
+        return true;
+    }
+    const char *local_rank = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+    if (!local_rank || strcmp(local_rank, "0") == 0) {
+        fprintf(stderr,
+                "verbena: btl/openib was built for Open MPI %d.%d and steps aside in this one, "
+                "%d.%d. Build Verbena again with --with-ompi=DIR, or leave out its env.sh.\n",
+                OPAL_MAJOR_VERSION, OPAL_MINOR_VERSION, host->mca_project_major_version,
+                host->mca_project_minor_version);
+    }
+    return false;
+}
+
 int openib_compat_publish(const void *bytes, size_t size)
 {
     int status;
-    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, MODEX_KEY, bytes, size);
+    OPAL_MODEX_SEND_STRING(status, MODEX_SCOPE, MODEX_KEY, bytes, size);
     return status;
 }
 
