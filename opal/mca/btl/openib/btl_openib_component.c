@@ -24,6 +24,9 @@ struct openib_state openib = {
 
 static int component_register(void)
 {
+    if (!openib_compat_fits_host()) {
+        return OPAL_ERR_NOT_AVAILABLE;
+    }
     int status = openib_params_register();
     return status == OPAL_SUCCESS ? mca_cpc_base_register() : status;
 }
@@ -57,8 +60,11 @@ static bool prepare_for_fork(void)
 }
 
 /* The limit does not bind a privileged user, so only an attempt can tell. */
-static bool enough_lockable_memory(void)
+bool openib_enough_lockable_memory(void)
 {
+    if (openib.port_count == 0) {
+        return true;
+    }
     size_t need = openib_pools_least_bytes() * openib.device_count + OTHER_PINNED_BYTES;
     for (unsigned lane = 0; lane < openib.layout.count; lane++) {
         need += openib_rq_least_bytes(&openib.layout.lanes[lane]);
@@ -113,7 +119,7 @@ static bool go_public(void)
     return true;
 }
 
-static bool start(bool several_threads)
+bool openib_choose_ports(void)
 {
     if (!openib_params_settle() || !prepare_for_fork()) {
         return false;
@@ -121,7 +127,12 @@ static bool start(bool several_threads)
     hca_memlock_raise();
     openib_pools_init();
     openib_ports_open();
-    if (openib.port_count > 0 && !enough_lockable_memory()) {
+    return true;
+}
+
+static bool start(bool several_threads)
+{
+    if (!openib_choose_ports() || !openib_enough_lockable_memory()) {
         return false;
     }
     openib_ports_explain();

@@ -14,4 +14,8 @@ void openib_say_goodbye(void);
 /* Writes the lines of btl_openib_report. */
 void openib_report(void);
 
+/* The first steps of starting, which verbena-info takes too. Each posts a message if it fails. */
+bool openib_choose_ports(void);
+bool openib_enough_lockable_memory(void);
+
 #endif

@@ -1,0 +1,50 @@
+/* verbena-info: will RDMA carry a job on this host, and if not, why? */
+#ifndef VERBENA_INFO_H
+#define VERBENA_INFO_H
+
+#include <limits.h>
+
+#include "ompi/tools/verbena-info/report.h"
+#include "opal/mca/btl/openib/btl_openib_survey.h"
+
+#define INFO_SETTING_MAX 256
+
+typedef __typeof__(mca_btl_openib_survey) info_survey_fn;
+
+enum info_btl {
+    INFO_BTL_NONE,
+    INFO_BTL_STOCK,
+    INFO_BTL_VERBENA
+};
+
+/* What a rank would load in the user's present environment. */
+struct info_loading {
+    enum info_btl btl;
+    char file[PATH_MAX];
+    char component_path[PATH_MAX];
+    char btl_setting[INFO_SETTING_MAX];
+    char pml_setting[INFO_SETTING_MAX];
+    bool has_ob1_pml;
+    bool has_ucx_pml;
+};
+
+/* loading.c */
+
+/* Asks Open MPI, in a child process. False if that failed, which Open MPI has then explained. */
+bool info_probe_loading(struct info_loading *loading);
+/* Returns whether jobs would reach Verbena's BTL. */
+bool info_report_loading(struct report *report, const struct info_loading *loading);
+/* Loads the BTL that was installed with this program, whatever the environment says. Returns its
+ * survey function, or NULL. */
+info_survey_fn *info_load_verbena(const struct info_loading *loading);
+
+/* ports.c */
+struct info_findings {
+    int ports;
+    int usable_ports;
+    bool memlock_binds;
+    bool memlock_too_low; /* for the BTL even to start */
+};
+struct info_findings info_report_ports(struct report *report, info_survey_fn *survey);
+
+#endif
