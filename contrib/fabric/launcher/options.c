@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "config/verbena_config.h"
 #include "contrib/fabric/launcher/launcher.h"
+#include "verbena_config.h"
 
 void print_usage(FILE *stream)
 {

@@ -104,7 +104,7 @@ void context_repair_channels(struct context *context)
 bool resource_charge(struct context *context, enum resource kind, int64_t amount)
 {
     struct device *device = context_device(context);
-    if ((device->used[kind] += amount) > device->settings.limit[kind]) {
+    if (atomic_fetch_add(&device->used[kind], amount) + amount > device->settings.limit[kind]) {
         device->used[kind] -= amount;
         return false;
     }

@@ -14,6 +14,9 @@ enum {
 int address_import(const struct sockaddr *from, struct cm_address *to)
 {
     *to = (struct cm_address){.family = from ? from->sa_family : AF_UNSPEC};
+    if (!from) {
+        return EINVAL;
+    }
     if (to->family == AF_INET) {
         const struct sockaddr_in *ipv4 = (const struct sockaddr_in *) from;
         to->port = ntohs(ipv4->sin_port);

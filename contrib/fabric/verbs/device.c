@@ -104,12 +104,14 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
     }
     context->model = context_open(
         self_host * cluster->devices_per_host + ibv_get_device_index(device), self_pid);
-    struct channel *events = context->model ? channel_create(context->model) : null_with(ENOMEM);
+    if (!context->model) {
+        free(context);
+        return null_with(ENOMEM);
+    }
+    struct channel *events = channel_create(context->model);
     if (!events) {
         error = errno;
-        if (context->model) {
-            context_close(context->model);
-        }
+        context_close(context->model);
         free(context);
         return null_with(error);
     }

@@ -81,7 +81,7 @@ static int touch_pages(uintptr_t start, size_t length, unsigned access)
 static int charge_process(const struct device *device, int64_t bytes)
 {
     struct rlimit limit;
-    int64_t total = registered_bytes += bytes;
+    int64_t total = atomic_fetch_add(&registered_bytes, bytes) + bytes;
     if (device->settings.memlock && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
         (rlim_t) total > limit.rlim_cur) {
         registered_bytes -= bytes;
