@@ -57,7 +57,7 @@ def with_spread(values: list[float]) -> str:
     if not values:
         return "-"
     scale, unit = (1e6, " M") if median(values) >= 1e6 else (1, "")
-    low, middle, high = (number(pick(values) / scale) for pick in (min, median, max))
+    low, middle, high = (number(one / scale) for one in (min(values), median(values), max(values)))
     return middle + unit + ("" if low == high else f" ({low}–{high})")
 
 
