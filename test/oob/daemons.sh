@@ -53,6 +53,7 @@ all_have_started() {
     [[ $(cat daemon.* 2>/dev/null | wc -l) == "$host_count" ]]
 }
 
+# shellcheck disable=SC2034  # assert_status reads it
 await_job() {
     status=0
     wait "$mpirun" || status=$?

@@ -14,7 +14,6 @@
 #include "opal/mca/common/hca/select.h"
 #include "opal/mca/common/hca/slab.h"
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): `context` is taken */
 #undef ibv_query_port
 #undef ibv_reg_mr
 
@@ -23,7 +22,7 @@ enum {
 };
 static struct ibv_device verbs_devices[] = {
     {.name = "hca10"}, {.name = "broken"}, {.name = "hca2"}};
-static struct ibv_context context;
+static struct ibv_context shared_context;
 static int open_contexts;
 
 struct ibv_device **ibv_get_device_list(int *num_devices)
@@ -41,29 +40,29 @@ void ibv_free_device_list(struct ibv_device **list)
 
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-    context.device = device;
+    shared_context.device = device;
     open_contexts++;
     errno = EEXIST; /* left over from some step that did not matter */
-    return &context;
+    return &shared_context;
 }
 
-int ibv_close_device(struct ibv_context *closed)
+int ibv_close_device(struct ibv_context *context)
 {
-    assert_ptr_equal(closed, &context);
+    assert_ptr_equal(context, &shared_context);
     open_contexts--;
     return 0;
 }
 
-int ibv_query_device(struct ibv_context *queried, struct ibv_device_attr *device_attr)
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
     *device_attr = (struct ibv_device_attr){.phys_port_cnt = 2};
-    return strcmp(queried->device->name, "broken") == 0 ? -1 : 0;
+    return strcmp(context->device->name, "broken") == 0 ? -1 : 0;
 }
 
-struct ibv_pd *ibv_alloc_pd(struct ibv_context *owner)
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
     static struct ibv_pd pd;
-    pd.context = owner;
+    pd.context = context;
     return &pd;
 }
 
@@ -72,10 +71,10 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
     return pd ? 0 : EINVAL;
 }
 
-int ibv_query_port(struct ibv_context *queried, uint8_t port_num,
+int ibv_query_port(struct ibv_context *context, uint8_t port_num,
                    struct _compat_ibv_port_attr *port_attr)
 {
-    (void) queried;
+    (void) context;
     *(struct ibv_port_attr *) port_attr =
         (struct ibv_port_attr){.state = port_num == 1 ? IBV_PORT_ACTIVE : IBV_PORT_INIT,
                                .link_layer = IBV_LINK_LAYER_INFINIBAND,
@@ -88,27 +87,27 @@ int ibv_query_port(struct ibv_context *queried, uint8_t port_num,
     return 0;
 }
 
-int ibv_query_pkey(struct ibv_context *queried, uint8_t port_num, int index, __be16 *pkey)
+int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 {
     static const uint16_t table[] = {0xffff, 0x0002, 0x0003, 0x8003};
-    (void) queried;
+    (void) context;
     (void) port_num;
     *pkey = htobe16(table[index]);
     return 0;
 }
 
 /* An old kernel: no whole table, and a hole at index 0. */
-ssize_t _ibv_query_gid_table(struct ibv_context *queried, struct ibv_gid_entry *entries,
+ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
                              size_t max_entries, uint32_t flags, size_t entry_size)
 {
-    (void) queried, (void) entries, (void) max_entries, (void) flags, (void) entry_size;
+    (void) context, (void) entries, (void) max_entries, (void) flags, (void) entry_size;
     return -EOPNOTSUPP;
 }
 
-int _ibv_query_gid_ex(struct ibv_context *queried, uint32_t port_num, uint32_t gid_index,
+int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
                       struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
 {
-    (void) queried, (void) flags, (void) entry_size;
+    (void) context, (void) flags, (void) entry_size;
     *entry = (struct ibv_gid_entry){
         .gid.raw = {0xfe, 0x80, [15] = 1}, .gid_index = gid_index, .port_num = port_num};
     return gid_index == 1 ? 0 : ENODATA;
@@ -138,8 +137,6 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 {
     return mr ? 0 : EINVAL;
 }
-
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 static struct hca_device *open_all(struct hca_device_list *list)
 {

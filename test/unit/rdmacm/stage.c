@@ -17,8 +17,8 @@
 struct stage stage;
 
 static struct ibv_device device = {.name = "hca0"};
-static struct ibv_context context = {.device = &device};
-static struct ibv_qp qp = {.qp_num = 77};
+static struct ibv_context verbs = {.device = &device};
+static struct ibv_qp link_qp = {.qp_num = 77};
 static struct hca_port hca = {.pkey = 0xffff};
 static struct rdma_cm_event pending;
 static enum {
@@ -45,13 +45,12 @@ void rdma_destroy_event_channel(struct rdma_event_channel *channel)
     close(channel->fd);
 }
 
-int rdma_create_id(
-    struct rdma_event_channel *channel, struct rdma_cm_id **id, void *owner,
-    enum rdma_port_space ps) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
+int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context,
+                   enum rdma_port_space ps)
 {
     *id = stage.newest_id = malloc(sizeof(**id));
     **id = (struct rdma_cm_id){
-        .verbs = &context, .channel = channel, .context = owner, .ps = ps, .port_num = 1};
+        .verbs = &verbs, .channel = channel, .context = context, .ps = ps, .port_num = 1};
     stage.live_ids++;
     return 0;
 }
@@ -150,10 +149,9 @@ int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *q
     return 0;
 }
 
-int ibv_modify_qp(struct ibv_qp *moved, struct ibv_qp_attr *attr,
-                  int attr_mask) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
+int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
-    assert_true(moved == &qp && attr_mask == IBV_QP_STATE);
+    assert_true(qp == &link_qp && attr_mask == IBV_QP_STATE);
     *(attr->qp_state == IBV_QPS_RTR ? &stage.rtr : &stage.rts) = *attr;
     return stage.modify_error;
 }
@@ -220,7 +218,7 @@ void stage_reset(void)
     stage = (struct stage){
         .settings = {.resolve_timeout_ms = 100, .retry_count = 3},
         .port = {.name = "hca0:1",
-                 .context = &context,
+                 .context = &verbs,
                  .number = 1,
                  .link_layer = MCA_CPC_LINK_ROCE,
                  .ip = ip_of("10.0.0.1"),
@@ -229,7 +227,7 @@ void stage_reset(void)
                  .min_rnr_timer = 21,
                  .initiator_depth = 16,
                  .responder_resources = 8},
-        .link = {.port = &stage.port, .qp = &qp},
+        .link = {.port = &stage.port, .qp = &link_qp},
     };
 }
 

@@ -50,8 +50,7 @@ static int register_parameters(void)
 static void check_range(const char *name, int *value, int most, int replacement)
 {
     if (*value < 0 || *value > most) {
-        opal_show_help(HELP_FILE, "out-of-range", true, name, opal_process_info.nodename, *value,
-                       most, replacement);
+        opal_show_help(HELP_FILE, name, true, opal_process_info.nodename, *value, replacement);
         *value = replacement;
     }
 }
