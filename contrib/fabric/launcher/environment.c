@@ -14,11 +14,16 @@ struct variable {
 
 /* Without these mpirun cannot start a job here, whatever suited the machine outside. */
 static const struct variable required[] = {
-    {"OMPI_MCA_plm_rsh_agent", AGENT},       {"PRTE_MCA_plm_ssh_agent", AGENT},
-    {"OMPI_MCA_oob_tcp_if_include", "eth0"}, {"OMPI_MCA_btl_tcp_if_include", "eth0"},
-    {"PRTE_MCA_prte_if_include", "eth0"},    {"PRTE_MCA_oob_tcp_if_include", "eth0"},
-    {"OMPI_ALLOW_RUN_AS_ROOT", "1"},         {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
-    {"PRTE_ALLOW_RUN_AS_ROOT", "1"},         {"PRTE_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+    {"OMPI_MCA_plm_rsh_agent", AGENT},
+    {"PRTE_MCA_plm_ssh_agent", AGENT},
+    /* The long name, because Open MPI 5 complains of the short one. */
+    {"OMPI_MCA_orte_oob_tcp_if_include", "eth0"},
+    {"OMPI_MCA_btl_tcp_if_include", "eth0"},
+    {"PRTE_MCA_prte_if_include", "eth0"},
+    {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
+    {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+    {"PRTE_ALLOW_RUN_AS_ROOT", "1"},
+    {"PRTE_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
 };
 
 static const struct variable defaults[] = {
@@ -83,6 +88,8 @@ void environment_prepare(void)
     /* AddressSanitizer refuses to start behind any preloaded library. */
     prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
 
+    unsetenv("OMPI_MCA_oob_tcp_if_include");
+    unsetenv("PRTE_MCA_oob_tcp_if_include");
     for (size_t i = 0; i < LENGTH(required); i++) {
         must(setenv(required[i].name, required[i].value, 1), "set %s", required[i].name);
     }

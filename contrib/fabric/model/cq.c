@@ -142,7 +142,7 @@ struct completion *cq_begin_send(struct cq *cq)
 struct completion *cq_begin_receive(struct cq *cq)
 {
     /* A requester that was killed while it committed may have left the count behind. */
-    if (complete_entry(cq, cq->receives, cq->receives_written)) {
+    if (cq->committing && complete_entry(cq, cq->receives, cq->receives_written)) {
         cq->receives_written++;
     }
     if (cq->receives_written - cq->known_polled >= cq->capacity) {
@@ -174,8 +174,11 @@ void cq_commit_send(struct cq *cq, struct completion *entry)
 void cq_commit_receive(struct cq *cq, struct completion *entry, bool solicited)
 {
     bool failed = entry->status != IBV_WC_SUCCESS;
+    cq->committing = true;
     entry->stamp = cq->receives_written + 1;
     cq->receives_written++;
+    atomic_signal_fence(memory_order_release);
+    cq->committing = false;
     notify(cq, solicited || failed);
 }
 

@@ -68,6 +68,7 @@ struct cq {
 
     /* Under rx_lock. The last two are stale copies, refreshed when the ring looks full. */
     OWN_LINE uint32_t receives_written;
+    bool committing;
     uint32_t staging_taken, known_polled, known_released;
 };
 

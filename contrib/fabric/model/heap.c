@@ -1,6 +1,8 @@
 #include "contrib/fabric/model/heap.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
     SMALLEST_CLASS = 6,
@@ -52,7 +54,8 @@ void heap_free(void *block, size_t size)
         return;
     }
     unsigned class = size_class(size);
-    if (class < PAGED_CLASS || madvise(block, (size_t) 1 << class, MADV_REMOVE) != 0) {
+    /* A raw system call, since MPI libraries hook madvise(). */
+    if (class < PAGED_CLASS || syscall(SYS_madvise, block, (size_t) 1 << class, MADV_REMOVE) != 0) {
         memset(block, 0, size);
     }
     lock(&heap->lock);

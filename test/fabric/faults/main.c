@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "test/fabric/conformance/rig.h"
+#include "test/fabric/faults/storm.h"
 
 enum {
     DATAGRAMS = 200,
@@ -387,6 +387,7 @@ int main(int argc, char **argv)
         CASE(atomics_of_several_processes, IB_TRANSPORT),
         CASE(killed_caller, ANY_DEVICE),
         CASE(call_during_outage, ANY_DEVICE),
+        CASE(storm, IB_TRANSPORT),
         {0},
     };
     return run_cases(argc, argv, (const struct test_case *const[]){cases, NULL});
