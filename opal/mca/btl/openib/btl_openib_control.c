@@ -73,11 +73,11 @@ static bool take_card_chunk(openib_peer_t *peer, struct kit_reader *chunk)
     return true;
 }
 
+/* The peer closes the links once it knows that this has arrived. */
 static bool take_goodbye(openib_peer_t *peer)
 {
     peer->gone = true;
     openib_backlog_drop_messages(peer);
-    openib_peer_end_links(peer);
     return true;
 }
 

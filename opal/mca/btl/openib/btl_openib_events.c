@@ -94,8 +94,9 @@ static void port_event(struct openib_port *port, const struct ibv_async_event *e
 /* The QP may be a CPC's own, so its context cannot be trusted to be ours. */
 static void qp_failed(const struct ibv_async_event *event)
 {
+    openib_drain(); /* a failed completion names the cause better */
     char cause[OPENIB_CAUSE_MAX];
-    snprintf(cause, sizeof(cause), "the device reported \"%s\"",
+    snprintf(cause, sizeof(cause), "its QP entered the error state (%s)",
              ibv_event_type_str(event->event_type));
     kit_list_for_each (node, &openib_qps) {
         struct openib_qp *qp = kit_container_of(node, struct openib_qp, node);

@@ -51,7 +51,7 @@ static void wait_for_confirmation(int seconds)
 
 void openib_say_goodbye(void)
 {
-    /* The peer closes its links on our goodbye, so nothing may still be behind it on another. */
+    /* Nothing may still be behind the goodbye on another link, because it ends all recovery. */
     wait_for_confirmation(MAX(openib_params.recovery_timeout, GOODBYE_SECONDS));
 
     openib_enter();

@@ -72,6 +72,7 @@ typedef struct mca_btl_base_endpoint_t {
     bool gone;        /* it has said goodbye */
     bool interrupted; /* a link broke, and no other has taken over */
     unsigned silent_ticks;
+    unsigned ticks_gone;
     struct openib_trouble *trouble;
 
     struct openib_stream streams[];

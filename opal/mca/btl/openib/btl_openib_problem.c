@@ -1,10 +1,10 @@
 #include "opal/mca/btl/openib/btl_openib_problem.h"
 
-#include "opal/util/output.h"
 #include "opal/util/show_help.h"
 
 #include "opal/mca/btl/openib/btl_openib_qp.h"
 #include "opal/mca/btl/openib/btl_openib_region.h"
+#include "opal/mca/btl/openib/btl_openib_spokesman.h"
 
 #define HELP_FILE "help-verbena-btl-openib.txt"
 
@@ -12,11 +12,14 @@ enum {
     MAX_FACTS = 6,
     FACT_SIZE = 1536,
     MAX_WARNINGS = 4,
+    NOTICE_SECONDS = 60,
+    SPOKESMAN_SECONDS = 10,
 };
 
 /* Static, because running out of memory is one of the things to report. */
 struct problem {
     const char *topic;
+    long occasion;
     char facts[MAX_FACTS][FACT_SIZE];
 };
 
@@ -29,6 +32,7 @@ static mca_btl_base_module_error_cb_fn_t error_handler;
 static void record(struct problem *problem, const char *topic, const char *const facts[])
 {
     problem->topic = topic;
+    problem->occasion = 0;
     for (int i = 0; i < MAX_FACTS && facts[i]; i++) {
         snprintf(problem->facts[i], FACT_SIZE, "%s", facts[i]);
     }
@@ -40,6 +44,18 @@ void openib_warn(const char *topic, const char *const facts[])
 {
     if (warning_count < MAX_WARNINGS) {
         record(&warnings[warning_count++], topic, facts);
+    }
+}
+
+void openib_notice(const char *topic, const char *const facts[])
+{
+    /* The hosts' clocks agree well enough for this. */
+    static long last_occasion;
+    long occasion = (long) time(NULL) / NOTICE_SECONDS;
+    if (occasion != last_occasion && warning_count < MAX_WARNINGS) {
+        record(&warnings[warning_count], topic, facts);
+        warnings[warning_count++].occasion = occasion;
+        last_occasion = occasion;
     }
 }
 
@@ -76,12 +92,24 @@ void openib_fail_resources(const char *cause)
     openib_fail("out of resources", OPENIB_FACTS(cause, qps, pinned, openib_memlock_text()));
 }
 
-static void show(const struct problem *problem)
+/* False if another rank speaks for us. */
+static bool show(const struct problem *problem)
 {
+    if (!openib_is_spokesman(problem->topic, problem->occasion)) {
+        return false;
+    }
     char who[300];
     snprintf(who, sizeof(who), "rank %u on %s", openib.name.vpid, openib.card.host);
-    opal_show_help(HELP_FILE, problem->topic, true, who, problem->facts[0], problem->facts[1],
-                   problem->facts[2], problem->facts[3], problem->facts[4], problem->facts[5]);
+    char *text = opal_show_help_string(HELP_FILE, problem->topic, true, who, problem->facts[0],
+                                       problem->facts[1], problem->facts[2], problem->facts[3],
+                                       problem->facts[4], problem->facts[5]);
+    if (text) {
+        fputs(text, stderr);
+    } else {
+        fprintf(stderr, "Verbena (%s): %s: %s\n", who, problem->topic, problem->facts[0]);
+    }
+    free(text);
+    return true;
 }
 
 static bool take_warning(struct problem *problem)
@@ -112,7 +140,9 @@ void openib_problems_show(void)
     failure_shown |= ending;
     openib_leave();
     if (ending) {
-        show(&failure);
+        if (!show(&failure)) {
+            sleep(SPOKESMAN_SECONDS); /* lest our abort kill it before it has spoken */
+        }
         error_handler(&openib_module, MCA_BTL_ERROR_FLAGS_FATAL, NULL, NULL);
     }
 }

@@ -7,7 +7,9 @@
 /* What fills a topic's places after the first, which is always "rank R on HOST". */
 #define OPENIB_FACTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* A warning is shown once for the job, and a notice at most once a minute. */
 void openib_warn(const char *topic, const char *const facts[]);
+void openib_notice(const char *topic, const char *const facts[]);
 
 /* Ends the job. Only the first failure is shown. */
 void openib_fail(const char *topic, const char *const facts[]);

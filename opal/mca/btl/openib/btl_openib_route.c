@@ -64,6 +64,9 @@ struct openib_link *openib_route_messages(openib_peer_t *peer, unsigned lane)
         return NULL;
     }
     if (best) {
+        if (!last || last->path != best->path) {
+            openib_log(20, "messages to rank %u go by %s", peer->name.vpid, best->port->hca.name);
+        }
         stream->link = best;
         stream->last_link = best;
     }
@@ -149,7 +152,7 @@ void openib_route_link_ended(struct openib_link *link, const char *cause)
     if (link->stream->link == link) {
         link->stream->link = NULL;
     }
-    if (cause && openib_link_sends(link)) {
+    if (cause && openib_link_sends(link) && !(peer->gone && link->state == OPENIB_LINK_READY)) {
         count_failure(link->path);
         openib_trouble_note(peer, link->path, cause);
         peer->interrupted |= link->state == OPENIB_LINK_READY;

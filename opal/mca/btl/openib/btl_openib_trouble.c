@@ -50,8 +50,8 @@ void openib_trouble_over(struct openib_link *link, bool announce)
         char seconds[32];
         snprintf(seconds, sizeof(seconds), "%.1f",
                  (double) (kit_now_ns() - peer->trouble->since) / OPENIB_SECOND);
-        openib_warn("recovered", OPENIB_FACTS(openib_peer_text(peer), link->port->hca.name, seconds,
-                                              peer->trouble->first_cause));
+        openib_notice("recovered", OPENIB_FACTS(openib_peer_text(peer), link->port->hca.name,
+                                                seconds, peer->trouble->first_cause));
     }
     peer->interrupted = false;
     free(peer->trouble);

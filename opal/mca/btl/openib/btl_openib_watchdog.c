@@ -15,9 +15,8 @@ enum {
     STALL_SECONDS_WITH_OTHER_RAIL = 3,
     HANDSHAKE_SECONDS = 8,
 
-    /* With recovery off. A peer that exits closes its links a moment before we would have. */
-    CLOSED_SECONDS = 2,
-    SILENT_SECONDS = 60,
+    CLOSED_SECONDS = 2,  /* between a peer's exit and the closing of its links, in either order */
+    SILENT_SECONDS = 60, /* with recovery off */
 };
 
 static void tick(struct kit_timer *timer);
@@ -105,6 +104,9 @@ static void check_peer(openib_peer_t *peer, uint64_t now)
             check_handshake(link, now);
         }
         advancing |= link->state == OPENIB_LINK_READY && link->qp->advancing;
+    }
+    if (peer->gone && ++peer->ticks_gone > CLOSED_SECONDS * TICKS_PER_SECOND) {
+        openib_peer_end_links(peer); /* the news of their closing was lost */
     }
     if (peer->rail_count > 1) {
         openib_route_seek_better(peer);
