@@ -72,7 +72,7 @@ static void send_failed(struct openib_qp *qp, enum ibv_wc_status status)
     }
     char cause[OPENIB_CAUSE_MAX];
     snprintf(cause, sizeof(cause), "a work request failed: %s", ibv_wc_status_str(status));
-    openib_qp_break(qp, cause);
+    openib_qp_failed(qp, status == IBV_WC_WR_FLUSH_ERR, cause);
 }
 
 static inline void received(struct openib_buffer *buffer, const struct ibv_wc *completion)

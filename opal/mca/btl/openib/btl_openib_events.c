@@ -101,7 +101,7 @@ static void qp_failed(const struct ibv_async_event *event)
     kit_list_for_each (node, &openib_qps) {
         struct openib_qp *qp = kit_container_of(node, struct openib_qp, node);
         if (qp->verbs == event->element.qp) {
-            openib_qp_break(qp, cause);
+            openib_qp_failed(qp, event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED, cause);
         }
     }
 }

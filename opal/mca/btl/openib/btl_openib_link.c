@@ -238,6 +238,7 @@ void openib_link_end_by_peer(struct openib_link *link)
 {
     if (link->state < OPENIB_LINK_ENDED) {
         openib_link_end(link, "the peer closed the connection");
+        link->peer->closed_last = true;
         openib_route_hold_off(link->path, 100 * OPENIB_MS);
     }
 }

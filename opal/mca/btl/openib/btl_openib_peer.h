@@ -71,6 +71,7 @@ typedef struct mca_btl_base_endpoint_t {
 
     bool gone;        /* it has said goodbye */
     bool interrupted; /* a link broke, and no other has taken over */
+    bool closed_last; /* the last link to end was closed by the peer */
     unsigned silent_ticks;
     unsigned ticks_gone;
     struct openib_trouble *trouble;

@@ -191,6 +191,15 @@ void openib_qp_break(struct openib_qp *qp, const char *cause)
     }
 }
 
+void openib_qp_failed(struct openib_qp *qp, bool only_flushed, const char *cause)
+{
+    /* On iWARP an orderly close looks like this too, and shows before the CPC hears of it. */
+    if (only_flushed && qp->device->iwarp && !qp->broken) {
+        openib_link_end_by_peer(kit_container_of(qp->links.next, struct openib_link, qp_node));
+    }
+    openib_qp_break(qp, cause);
+}
+
 void openib_qp_shut_if_unused(struct openib_qp *qp)
 {
     kit_list_for_each (node, &qp->links) {

@@ -49,6 +49,9 @@ int openib_qp_connect(struct openib_qp *qp, const struct openib_qp_info *peer);
 /* Ends every link on the QP. */
 void openib_qp_break(struct openib_qp *qp, const char *cause);
 
+/* The same, on the device's word. `only_flushed` means that it named no fault. */
+void openib_qp_failed(struct openib_qp *qp, bool only_flushed, const char *cause);
+
 /* Once all its links are closed, stops the QP and returns its unconfirmed ops to their peers. */
 void openib_qp_shut_if_unused(struct openib_qp *qp);
 

@@ -36,6 +36,8 @@ static struct openib_link *best_link(openib_peer_t *peer, unsigned lane)
         struct openib_link *link = ready_link(openib_path_find(peer, &peer->rails[i], lane));
         if (link) {
             if (peer->interrupted && link != stream->last_link) {
+                /* A peer that exits closes its links one after another, which is no outage. */
+                peer->interrupted = !peer->closed_last;
                 openib_trouble_over(link, true);
             }
             return link;
@@ -156,6 +158,7 @@ void openib_route_link_ended(struct openib_link *link, const char *cause)
         count_failure(link->path);
         openib_trouble_note(peer, link->path, cause);
         peer->interrupted |= link->state == OPENIB_LINK_READY;
+        peer->closed_last = false;
     }
     if (link->stream->wants_link) {
         attend(peer);
