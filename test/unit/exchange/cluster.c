@@ -73,9 +73,10 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 
     (void) attr_mask;
     (void) init_attr;
-    *attr = (struct ibv_qp_attr){.qp_state = fake->connected ? IBV_QPS_RTR : IBV_QPS_INIT,
-                                 .dest_qp_num = fake->remote_qpn,
-                                 .ah_attr.dlid = fake->remote_node + 1};
+    *attr =
+        (struct ibv_qp_attr){.qp_state = fake->connected ? IBV_QPS_RTR : IBV_QPS_INIT,
+                             .dest_qp_num = fake->remote_qpn,
+                             .ah_attr.dlid = cluster.query_omits_path ? 0 : fake->remote_node + 1};
     attr->qp_state = fake->broken ? IBV_QPS_ERR : attr->qp_state;
     return 0;
 }

@@ -72,6 +72,7 @@ struct cluster {
     unsigned transmitted[CPC_CLOSE + 1];
     unsigned to_lose[CPC_CLOSE + 1];
     unsigned acks_to_lose;
+    bool query_omits_path;
 };
 
 extern struct cluster cluster;

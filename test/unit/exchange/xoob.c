@@ -82,6 +82,14 @@ TEST(later_peer_opens_the_same_qp)
     assert_int_equal(qp_of(later->other)->references, 2);
 }
 
+TEST(sharing_needs_no_path_from_the_driver)
+{
+    cluster.query_omits_path = true;
+    connected(S, A);
+    connected(S, B);
+    assert_one_pair_of_qps();
+}
+
 TEST(peers_wait_while_the_node_connects)
 {
     cluster.network.ports[A].stopped = true;
@@ -355,6 +363,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASES(first_peer_founds_one_direction),
         CASES(later_peer_opens_the_same_qp),
+        CASE(sharing_needs_no_path_from_the_driver, clean),
         CASES(peers_wait_while_the_node_connects),
         CASES(a_waiting_link_can_be_closed),
         CASES(founder_is_closed),

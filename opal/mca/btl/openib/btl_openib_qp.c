@@ -10,6 +10,7 @@
 enum {
     RC_DEPTH = 64,
     XRC_DEPTH = 256,
+    VENDOR_MELLANOX = 0x02c9,
     SIGNAL_INTERVAL = 16,
     DEFAULT_INLINE = 92, /* with its control segment, two cache lines on common adapters */
 };
@@ -47,9 +48,16 @@ static struct openib_qp *allocate(struct openib_port *port)
     return qp;
 }
 
+/* Since rdma-core 40, mlx5's ibv_destroy_qp frees a doorbell that an opened QP never had, and
+ * writes out of bounds. Such a handle is left for the kernel to drop when the device is closed. */
+static bool must_be_abandoned(const struct openib_qp *qp)
+{
+    return qp->opened && qp->device->hca->attr.vendor_id == VENDOR_MELLANOX;
+}
+
 static void destroy(struct openib_qp *qp)
 {
-    if (qp->verbs) {
+    if (qp->verbs && !must_be_abandoned(qp)) {
         /* Some providers purge a QP's completions with it, and others leave them. */
         bool completes = qp->verbs->qp_type != IBV_QPT_XRC_RECV;
         if (completes) {
@@ -139,6 +147,7 @@ int openib_qp_open(struct openib_link *link, uint32_t number)
         .qp_type = IBV_QPT_XRC_RECV,
     };
     errno = 0;
+    qp->opened = true;
     qp->verbs = ibv_open_qp(qp->device->hca->context, &attr);
     if (!qp->verbs) {
         int error = kit_last_error();

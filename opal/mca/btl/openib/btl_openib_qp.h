@@ -21,6 +21,7 @@ struct openib_qp {
     struct openib_port *port;
     struct kit_list links;
     uint32_t psn;
+    bool opened;  /* an XRC receive QP that another link created */
     bool counted; /* in the port's `qps` */
     bool broken;  /* nothing more will be posted */
     bool shut;    /* nor confirmed */

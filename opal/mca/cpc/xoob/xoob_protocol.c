@@ -180,7 +180,7 @@ static bool receives_from(struct ibv_qp *qp, const struct cpc_message *request)
 {
     const struct hca_address *sender = &request->active_port;
     struct ibv_qp_init_attr init;
-    struct ibv_qp_attr attr;
+    struct ibv_qp_attr attr = {0};
 
     if (ibv_query_qp(qp, &attr, IBV_QP_STATE | IBV_QP_DEST_QPN | IBV_QP_AV, &init) != 0 ||
         (attr.qp_state != IBV_QPS_RTR && attr.qp_state != IBV_QPS_RTS) ||
@@ -190,7 +190,8 @@ static bool receives_from(struct ibv_qp *qp, const struct cpc_message *request)
     if (attr.ah_attr.is_global) {
         return memcmp(&attr.ah_attr.grh.dgid, &sender->gid, sizeof(sender->gid)) == 0;
     }
-    return attr.ah_attr.dlid == sender->lid;
+    /* Older kernels' mlx4 and mlx5 report no path for an XRC QP. */
+    return attr.ah_attr.dlid == sender->lid || attr.ah_attr.dlid == 0;
 }
 
 static void open_receiver(struct cpc_handshake *handshake, const struct cpc_message *request)
