@@ -150,8 +150,17 @@ struct device {
     ref_t xrc_domains;
     struct table qps, srqs, regions;
     OWN_LINE struct lock atomics_lock;
+    _Atomic uint32_t copies; /* at least the number of copy notices that name this device */
     OWN_LINE _Atomic int64_t used[RESOURCE_KINDS];
     struct traffic closed_traffic; /* of contexts that are gone */
+};
+
+/* Says that an RDMA read or write is moving bytes, which it does without the target's lock. */
+struct copy_notice {
+    _Atomic uint32_t serial; /* odd while it does */
+    pid_t pid;
+    int device;
+    uint32_t qp_num, key;
 };
 
 /* One opening of a device by one process. */
@@ -164,6 +173,7 @@ struct context {
     /* Guards the send queues and their completions. Only the owner and the engine take it. */
     OWN_LINE struct lock tx_lock;
     ref_t stalled;
+    struct copy_notice copy;
     struct traffic traffic;
 
     /* Guards what requesters touch: responder state, receives, their completions, regions. */

@@ -67,6 +67,8 @@ void context_close(struct context *context)
         }
     }
 
+    copy_finish(context);
+
     lock(&cluster->contexts_lock);
     if (context->device != NO_DEVICE) {
         for (int kind = 0; kind < RESOURCE_KINDS; kind++) {

@@ -2,7 +2,8 @@
 
 #include <sys/param.h>
 
-#define RELAY_SIZE 65536
+#define RELAY_SIZE         65536
+#define COPY_POLL_INTERVAL (200 * MICROSECOND)
 
 int region_create(struct context *context, const struct region *shape, struct region **result)
 {
@@ -41,6 +42,7 @@ void region_destroy(struct region *region)
     context_lock_both(context);
     table_remove(&context_device(context)->regions, region->key);
     context_unlock_both(context);
+    copy_await(context->device, 0, region->key);
     resource_refund(context, RESOURCE_BYTES, region->pinned);
     resource_refund(context, RESOURCE_MR, 1);
     heap_free(region, sizeof(*region));
@@ -133,4 +135,40 @@ enum copy_result buffer_copy(const struct buffer *to, const struct buffer *from)
         return relay(*to, *from);
     }
     return copy_directly(to, from, from->length);
+}
+
+void copy_announce(struct context *requester, int device, uint32_t qp_num, uint32_t key)
+{
+    struct copy_notice *notice = &requester->copy;
+    cluster->devices[device].copies++;
+    notice->pid = self_pid;
+    notice->device = device;
+    notice->qp_num = qp_num;
+    notice->key = key;
+    notice->serial++;
+}
+
+void copy_finish(struct context *requester)
+{
+    struct copy_notice *notice = &requester->copy;
+    if (notice->serial % 2) {
+        notice->serial++;
+        cluster->devices[notice->device].copies--;
+    }
+}
+
+void copy_await(int device, uint32_t qp_num, uint32_t key)
+{
+    int saved = errno;
+    for (int i = 0; i < cluster->context_high_water && cluster->devices[device].copies; i++) {
+        struct copy_notice *notice = &cluster->contexts[i].copy;
+        uint32_t serial = notice->serial;
+        if (serial % 2 && notice->device == device &&
+            (notice->qp_num == qp_num || notice->key == key)) {
+            while (notice->serial == serial && !process_is_gone(notice->pid)) {
+                futex_sleep(&notice->serial, serial, COPY_POLL_INTERVAL);
+            }
+        }
+    }
+    errno = saved;
 }

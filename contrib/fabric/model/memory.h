@@ -76,7 +76,15 @@ enum copy_result {
 /* Copies all of `from`, which `to` must be able to hold. The last byte lands last. */
 enum copy_result buffer_copy(const struct buffer *to, const struct buffer *from);
 
-/* The same, into memory that this process can address. */
+/*
+ * A requester announces a copy under the target's rx_lock. Whoever then takes away the QP or the
+ * key awaits the copies that name it; the other number is 0. Finishing a copy takes no lock.
+ */
+void copy_announce(struct context *requester, int device, uint32_t qp_num, uint32_t key);
+void copy_finish(struct context *requester);
+void copy_await(int device, uint32_t qp_num, uint32_t key);
+
+/* Like buffer_copy(), into memory that this process can address. */
 static inline enum copy_result buffer_gather(void *to, const struct buffer *from)
 {
     if (from->pid != self_pid) {

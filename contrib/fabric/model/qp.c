@@ -86,6 +86,7 @@ uint32_t qp_destroy(struct qp *qp)
     table_remove(&context_device(context)->qps, qp->number);
     requester_reset(qp);
     context_unlock_both(context);
+    copy_await(context->device, qp->number, 0);
     close_stream(qp);
     clean_completions(qp);
     uint32_t delivered = object_silence(&qp->object);
@@ -104,6 +105,7 @@ void qp_raise(struct qp *qp, enum ibv_event_type event)
 
 void qp_fail(struct qp *qp, enum ibv_event_type event)
 {
+    copy_await(qp_context(qp)->device, qp->number, 0);
     if (atomic_exchange(&qp->state, IBV_QPS_ERR) == IBV_QPS_ERR) {
         return;
     }
@@ -202,6 +204,7 @@ static void enter_state(struct qp *qp, enum ibv_qp_state state)
     }
     qp->state = state;
     if (state == IBV_QPS_RESET) {
+        copy_await(qp_context(qp)->device, qp->number, 0);
         close_stream(qp);
         requester_reset(qp);
         if (qp->receives && !qp->has_srq) {

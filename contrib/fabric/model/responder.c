@@ -12,6 +12,7 @@ struct exchange {
     struct cq *cq;
     uint32_t pd;
     bool answer_is_lost;
+    struct buffer *remote; /* not empty if a copy is left for when the locks are released */
 };
 
 static int refuse(const struct exchange *x, enum ibv_wc_status status, enum ibv_event_type event)
@@ -83,38 +84,57 @@ static int find_target(const struct exchange *x, unsigned access, struct buffer 
                                                                               : refuse_access(x);
 }
 
+/* A process that is exiting loses its pages before it is gone. */
+static bool target_is_gone(enum copy_result result, pid_t pid)
+{
+    return result == COPY_PROCESS_GONE || process_is_gone(pid);
+}
+
 static int copy_answer(const struct exchange *x, enum copy_result result)
 {
     if (result == COPY_DONE) {
         return IBV_WC_SUCCESS;
     }
-    /* A process that is exiting loses its pages before it is gone. */
-    return result == COPY_PROCESS_GONE || process_is_gone(x->context->pid) ? ANSWER_NONE
-                                                                           : refuse_access(x);
+    return target_is_gone(result, x->context->pid) ? ANSWER_NONE : refuse_access(x);
 }
 
-static int rdma_write(const struct exchange *x)
+static int write_with_immediate(const struct exchange *x)
 {
     struct buffer target;
-    bool immediate = x->request->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
-    if (immediate && receive_queue_is_empty(x->receives)) {
+    if (receive_queue_is_empty(x->receives)) {
         return not_ready(x);
     }
     int answer = find_target(x, IBV_ACCESS_REMOTE_WRITE, &target);
     if (answer == IBV_WC_SUCCESS) {
         answer = copy_answer(x, buffer_copy(&target, x->local));
     }
-    return answer == IBV_WC_SUCCESS && immediate ? deliver(x, NULL) : answer;
+    return answer == IBV_WC_SUCCESS ? deliver(x, NULL) : answer;
 }
 
-static int rdma_read(const struct exchange *x)
+/* Copying takes long, and a requester that is stopped meanwhile must not hold up the others. */
+static int admit_copy(const struct exchange *x, unsigned access)
 {
-    struct buffer source;
-    int answer = find_target(x, IBV_ACCESS_REMOTE_READ, &source);
-    if (answer != IBV_WC_SUCCESS || x->answer_is_lost) {
-        return answer;
+    int answer = find_target(x, access, x->remote);
+    if (access == IBV_ACCESS_REMOTE_READ && x->answer_is_lost) {
+        x->remote->length = 0;
     }
-    return copy_answer(x, buffer_copy(x->local, &source));
+    if (x->remote->length) {
+        copy_announce(qp_context(x->sender), x->context->device, x->qp->number, x->request->rkey);
+    }
+    return answer;
+}
+
+static int finish_copy(struct qp *sender, struct request *request, const struct buffer *local,
+                       const struct buffer *remote)
+{
+    enum copy_result result = request->opcode == IBV_WR_RDMA_READ ? buffer_copy(local, remote)
+                                                                  : buffer_copy(remote, local);
+    copy_finish(qp_context(sender));
+    if (result == COPY_DONE) {
+        return IBV_WC_SUCCESS;
+    }
+    request->executed = false;
+    return target_is_gone(result, remote->pid) ? ANSWER_NONE : IBV_WC_REM_ACCESS_ERR;
 }
 
 /* Atomic among the operations of one device, as IBV_ATOMIC_HCA promises. */
@@ -150,14 +170,19 @@ static int atomic_operation(const struct exchange *x)
 
 static int execute(const struct exchange *x)
 {
-    unsigned opcode = x->request->opcode;
-    if (opcode_is_send(opcode)) {
+    switch (x->request->opcode) {
+    case IBV_WR_SEND:
+    case IBV_WR_SEND_WITH_IMM:
         return deliver(x, x->local);
+    case IBV_WR_RDMA_WRITE:
+        return admit_copy(x, IBV_ACCESS_REMOTE_WRITE);
+    case IBV_WR_RDMA_READ:
+        return admit_copy(x, IBV_ACCESS_REMOTE_READ);
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+        return write_with_immediate(x);
+    default:
+        return atomic_operation(x);
     }
-    if (opcode == IBV_WR_RDMA_READ) {
-        return rdma_read(x);
-    }
-    return opcode_is_atomic(opcode) ? atomic_operation(x) : rdma_write(x);
 }
 
 static int execute_through_srq(struct exchange *x)
@@ -266,15 +291,29 @@ int responder_handle(struct qp *sender, struct request *request, const struct bu
         return ANSWER_BUSY;
     }
     int answer = ANSWER_NONE;
+    struct buffer remote;
+    buffer_init(&remote, 0);
     struct qp *qp = table_find(qps, sender->attr.dest_qp_num, context);
     if (qp && accepts_packets(qp, sender)) {
         /* A QP that is connected to somebody else sends its answers there. */
         answer_is_lost |= qp->attr.dest_qp_num != sender->number;
-        struct exchange exchange = {sender,          qp,      request,
-                                    local,           context, at(qp->receives),
-                                    at(qp->recv_cq), qp->pd,  answer_is_lost};
+        struct exchange exchange = {
+            .sender = sender,
+            .qp = qp,
+            .request = request,
+            .local = local,
+            .context = context,
+            .receives = at(qp->receives),
+            .cq = at(qp->recv_cq),
+            .pd = qp->pd,
+            .answer_is_lost = answer_is_lost,
+            .remote = &remote,
+        };
         answer = respond(&exchange);
     }
     unlock(&context->rx_lock);
+    if (remote.length) {
+        answer = finish_copy(sender, request, local, &remote);
+    }
     return answer_is_lost && answer != ANSWER_BUSY ? ANSWER_NONE : answer;
 }

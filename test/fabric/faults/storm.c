@@ -27,15 +27,19 @@ static uint32_t length_of(uint32_t message)
 static _Noreturn void flood(void)
 {
     struct sockaddr_storage server = own_address;
+    struct side target = b;
     ((struct sockaddr_in *) &own_address)->sin_port = 0;
     open_rig();
     own_address = server;
+    b = target;
     resolve_from_a(RDMA_PS_TCP);
     REQUIRE(!rdma_create_qp(a.id, pd, &a.init) && !rdma_connect(a.id, NULL));
     skip_cm_event(&a, RDMA_CM_EVENT_ESTABLISHED);
     a.qp = a.id->qp;
     for (uint32_t message = 0;; message++) {
         struct ibv_wc wc;
+        REQUIRE(!post(&a, request(IBV_WR_RDMA_WRITE, message % 3 ? 8 : BUFFER_SIZE)));
+        REQUIRE(wait_for_completion(&a, &wc) && wc.status == IBV_WC_SUCCESS);
         memset(a.bytes, (int) message, length_of(message));
         REQUIRE(!post(&a, request(IBV_WR_SEND, length_of(message))));
         REQUIRE(wait_for_completion(&a, &wc) && wc.status == IBV_WC_SUCCESS);
