@@ -15,9 +15,6 @@
 #define OPENIB_COMPAT_RDMA_FLAGS 0
 #endif
 
-/* The order in which the launcher lists what was published under one key. */
-#define OPENIB_COMPAT_NEWEST_FIRST (OPAL_MAJOR_VERSION < 5)
-
 /* Hands one message to whoever registered the tag. False if nobody did. */
 static inline bool openib_compat_deliver(mca_btl_base_module_t *module,
                                          struct mca_btl_base_endpoint_t *endpoint, uint8_t tag,

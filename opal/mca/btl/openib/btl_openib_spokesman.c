@@ -10,11 +10,13 @@
 /* A launcher that is ending the job stops answering, and should have time to end us. */
 #define PATIENCE (8 * OPENIB_SECOND)
 
+#define LANDING_US 400000
+
 struct claim {
     pmix_info_t ticket;
     pmix_key_t key;
     char *keys[2];
-    atomic_int answers;
+    atomic_bool pending;
     bool beaten;
 };
 
@@ -37,30 +39,36 @@ static bool first_on_host(const char *key)
 static void published(pmix_status_t status, void *context)
 {
     (void) status;
-    ((struct claim *) context)->answers++;
+    ((struct claim *) context)->pending = false;
 }
 
 static void found(pmix_status_t status, pmix_pdata_t tickets[], size_t count, void *context)
 {
     struct claim *claim = context;
-    if (status == PMIX_SUCCESS && count > 0) {
-        const pmix_value_t *oldest = &tickets[OPENIB_COMPAT_NEWEST_FIRST ? count - 1 : 0].value;
-        claim->beaten =
-            oldest->type == PMIX_UINT64 && oldest->data.uint64 != claim->ticket.value.data.uint64;
-    }
-    claim->answers++;
+    claim->beaten = status == PMIX_SUCCESS && count > 0 && tickets[0].value.type == PMIX_UINT64 &&
+                    tickets[0].value.data.uint64 != claim->ticket.value.data.uint64;
+    claim->pending = false;
 }
 
-static bool answered(const struct claim *claim, int answers, uint64_t deadline)
+/* False if the launcher cannot or does not answer. */
+static bool ask(struct claim *claim, bool publishing)
 {
-    while (claim->answers < answers && kit_now_ns() < deadline) {
+    claim->pending = true;
+    if ((publishing ? PMIx_Publish_nb(&claim->ticket, 1, published, claim)
+                    : PMIx_Lookup_nb(claim->keys, NULL, 0, found, claim)) != PMIX_SUCCESS) {
+        claim->pending = false;
+        return false;
+    }
+    uint64_t deadline = kit_now_ns() + PATIENCE;
+    while (claim->pending && kit_now_ns() < deadline) {
         usleep(1000);
     }
-    return claim->answers >= answers;
+    return !claim->pending;
 }
 
-/* Each claimant publishes a ticket under one key, and the oldest wins. */
-static bool first_in_job(const char *key)
+/* Those who find no ticket under the key publish one. A look-up shows only one of them, and once
+ * all have landed it is the same for everybody. */
+static bool chosen_in_job(const char *key)
 {
     struct claim *claim = calloc(1, sizeof(*claim));
     if (!claim) {
@@ -72,22 +80,21 @@ static bool first_in_job(const char *key)
     claim->ticket = ticket;
     claim->keys[0] = claim->key;
 
-    uint64_t deadline = kit_now_ns() + PATIENCE;
-    int asked = PMIx_Publish_nb(&claim->ticket, 1, published, claim) == PMIX_SUCCESS;
-    if (asked && answered(claim, asked, deadline)) {
-        asked += PMIx_Lookup_nb(claim->keys, NULL, 0, found, claim) == PMIX_SUCCESS;
+    if (ask(claim, false) && !claim->beaten && ask(claim, true)) {
+        usleep(LANDING_US);
+        ask(claim, false);
     }
-    if (!answered(claim, asked, deadline)) {
+    if (claim->pending) {
         return true; /* PMIx may answer yet, so the claim is never freed */
     }
-    bool first = !claim->beaten;
+    bool chosen = !claim->beaten;
     free(claim);
-    return first;
+    return chosen;
 }
 
 bool openib_is_spokesman(const char *topic, long occasion)
 {
     char key[128];
     snprintf(key, sizeof(key), "verbena.%u.%s.%ld", openib.name.jobid, topic, occasion);
-    return first_on_host(key) && first_in_job(key);
+    return first_on_host(key) && chosen_in_job(key);
 }

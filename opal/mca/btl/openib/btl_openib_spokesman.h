@@ -10,7 +10,7 @@
 
 #include <stdbool.h>
 
-/* True for the first rank of the job to ask, and for any that cannot find out. Runs outside the
+/* True for one of the ranks that ask, and for any that cannot find out. Runs outside the
  * gate, on an application thread, for a few seconds at most. */
 bool openib_is_spokesman(const char *topic, long occasion);
 
