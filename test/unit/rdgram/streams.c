@@ -532,6 +532,22 @@ TEST(a_failed_port_moves_the_stream_to_another)
     assert_all_delivered(A, B);
 }
 
+TEST(a_route_learnt_without_a_gid_is_not_a_second_one)
+{
+    struct rdgram_peer *peer = rdgram_peer_get(nodes[A].rdgram, token_of(B));
+    struct rdgram_route published = network_route(&network, A, B);
+
+    published.address.port.gid.raw[15] = 1;
+    rdgram_peer_add_route(peer, &published);
+    send_message(B, A, 10);
+    network_run(&network, 1 * MS);
+    set_trap(RDGRAM_DATA, 0xf, 0);
+    assert_int_equal(send_through(peer, A, 10), 0);
+    network_run(&network, 1 * SECONDS);
+    assert_all_delivered(A, B);
+    assert_int_equal(counters(A)->route_changes, 0);
+}
+
 TEST(a_full_link_delays_without_spinning)
 {
     network.ports[A].full = true;
@@ -806,6 +822,7 @@ int main(void)
         CASE(a_straggler_does_not_hide_a_restart),
         CASE(restarted_sender_is_heard_at_its_new_address),
         CASE(a_failed_port_moves_the_stream_to_another),
+        CASE(a_route_learnt_without_a_gid_is_not_a_second_one),
         CASE(a_full_link_delays_without_spinning),
         CASE(a_link_that_stays_full_times_out),
         CASE(a_paused_peer_waits_without_failing),

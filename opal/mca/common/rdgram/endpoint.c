@@ -162,13 +162,25 @@ void rdgram_peer_schedule(struct rdgram_peer *peer)
     }
 }
 
+/* A packet without a GRH tells only its sender's subnet and LID, and those name a port. */
+static bool same_route(const struct rdgram_route *a, const struct rdgram_route *b)
+{
+    const struct hca_address *x = &a->address.port;
+    const struct hca_address *y = &b->address.port;
+
+    if (a->link != b->link || a->address.qpn != b->address.qpn || x->lid != y->lid ||
+        x->gid.global.subnet_prefix != y->gid.global.subnet_prefix) {
+        return false;
+    }
+    return x->gid.global.interface_id == y->gid.global.interface_id ||
+           (x->lid != 0 && (x->gid.global.interface_id == 0 || y->gid.global.interface_id == 0));
+}
+
 /* Returns the route's position, or a negative errno. */
 static int find_or_add_route(struct rdgram_peer *peer, const struct rdgram_route *route)
 {
     for (unsigned i = 0; i < peer->route_count; i++) {
-        const struct rdgram_route *known = &peer->routes[i];
-        if (known->link == route->link && known->address.qpn == route->address.qpn &&
-            hca_address_equal(&known->address.port, &route->address.port)) {
+        if (same_route(&peer->routes[i], route)) {
             return (int) i;
         }
     }
