@@ -43,7 +43,11 @@ static size_t unwritten_output(void)
                                       orte_iof_base.iof_write_stderr};
     size_t pieces = 0;
     for (size_t i = 0; i < 2; i++) {
-        pieces += sinks[i] && sinks[i]->wev ? opal_list_get_size(&sinks[i]->wev->outputs) : 0;
+        /* After a write error ORTE stops writing until more output comes, so that must not be held.
+         */
+        if (sinks[i] && sinks[i]->wev && sinks[i]->wev->pending) {
+            pieces += opal_list_get_size(&sinks[i]->wev->outputs);
+        }
     }
     return pieces * sizeof(orte_iof_write_output_t);
 }

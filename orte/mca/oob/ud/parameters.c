@@ -30,7 +30,7 @@ static const struct {
     [SEND_BUFFERS] = {"send_buffers", 128, 2, 65536, OPAL_INFO_LVL_5,
                       "Packets that each port can be sending at once"},
     [PEER_RETRIES] =
-        {"peer_retries", 40, 2, 1000000, OPAL_INFO_LVL_4,
+        {"peer_retries", 32, 2, 1000000, OPAL_INFO_LVL_4,
          "A daemon that is silent for this many times oob_ud_peer_timeout is taken for dead"},
     [PEER_TIMEOUT] = {"peer_timeout", 500000, 10000, 60000000, OPAL_INFO_LVL_4,
                       "The longest wait, in microseconds, before a packet is sent again"},

@@ -267,6 +267,11 @@ void ud_session_step(struct ud_session *session, uint64_t now)
     if (now >= session->last_tick + session->tick_us) {
         check_peers(session, now);
     }
+    ud_session_answer(session, now);
+}
+
+void ud_session_answer(struct ud_session *session, uint64_t now)
+{
     ud_session_resume(session);
     rdgram_step(session->rdgram, now);
     while (!kit_list_empty(&session->departing)) {

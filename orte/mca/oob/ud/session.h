@@ -146,6 +146,9 @@ void ud_session_resume(struct ud_session *session);
 void ud_session_step(struct ud_session *session, uint64_t now);
 uint64_t ud_session_deadline(const struct ud_session *session);
 
+/* A step that judges nobody's silence, for when the owner is not there to act on a verdict. */
+void ud_session_answer(struct ud_session *session, uint64_t now);
+
 /* Says goodbye to every peer, after all that is queued for it. Only `heir` is told the last words.
  * The session has finished when rdgram has nothing queued. */
 void ud_session_leave(struct ud_session *session, const struct ud_peer *heir,

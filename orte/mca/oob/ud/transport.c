@@ -13,18 +13,18 @@ enum {
     GOODBYE_LINGER_US = 1000000
 };
 
-static void exchange(struct ud_transport *transport, uint64_t now)
+static void poll_ports(struct ud_transport *transport, uint64_t now)
 {
     for (int i = 0; i < transport->ports.count; i++) {
         rdgram_port_poll(transport->ports.ports[i].datagrams, now);
     }
-    ud_session_step(&transport->session, now);
 }
 
 void ud_transport_pump(struct ud_transport *transport)
 {
     transport->last_pumped = kit_now_us();
-    exchange(transport, transport->last_pumped);
+    poll_ports(transport, transport->last_pumped);
+    ud_session_step(&transport->session, transport->last_pumped);
 }
 
 /* Sleeps until there is work, and does it. False if `end` or a signal came first. */
@@ -80,7 +80,8 @@ static void *stand_in(void *argument)
         /* The owner pumps at least once a tick. Past that its timer is overdue, so it will find
          * what we leave as soon as it runs again. */
         if (now - transport->last_pumped > tick_us + tick_us / 4) {
-            exchange(transport, now);
+            poll_ports(transport, now);
+            ud_session_answer(&transport->session, now);
         }
         uint64_t next = now + tick_us / 2;
         struct timespec until = {.tv_sec = (time_t) (next / 1000000),
