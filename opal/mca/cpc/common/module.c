@@ -77,15 +77,26 @@ int cpc_settings_register(const struct cpc_protocol *protocol, int default_prior
     return first;
 }
 
-static void clamp_settings(const struct cpc_protocol *protocol, struct cpc_settings *settings)
+/* One rank prints for all. mpirun's own merging of messages garbles some with PMIx 4.2. */
+static void warn_of_range(const mca_cpc_port_t *port, const char *name, int given, int used)
+{
+    if (port->vpid == 0) {
+        char *text = opal_show_help_string("help-verbena-cpc-datagram.txt", "out of range", true,
+                                           name, given, used, opal_process_info.nodename);
+        fputs(text ? text : "", stderr);
+        free(text);
+    }
+}
+
+static void clamp_settings(const struct cpc_protocol *protocol, struct cpc_settings *settings,
+                           const mca_cpc_port_t *port)
 {
     for (size_t i = 0; i < PARAMETER_COUNT; i++) {
         char name[PARAMETER_NAME_SIZE];
         int *value = locate(protocol, settings, &parameters[i], name);
         int clamped = MIN(MAX(*value, parameters[i].lowest), parameters[i].highest);
         if (clamped != *value) {
-            opal_show_help("help-verbena-cpc-datagram.txt", "out of range", true, name, *value,
-                           clamped, opal_process_info.nodename);
+            warn_of_range(port, name, *value, clamped);
             *value = clamped;
         }
     }
@@ -205,7 +216,7 @@ mca_cpc_module_t *cpc_module_create(const struct cpc_protocol *protocol,
         snprintf(reason, MCA_CPC_REASON_MAX, "iWARP has no datagram (UD) queue pairs; use rdmacm");
         return NULL;
     }
-    clamp_settings(protocol, settings);
+    clamp_settings(protocol, settings, port);
     if (!log_host) {
         log_host = host;
         kit_log_set_hook(forward_log, KIT_LOG_DEBUG);
