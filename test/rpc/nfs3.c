@@ -120,7 +120,8 @@ static void round_trip(CLIENT *client, struct request *request, int fd, size_t s
     nfs_call(client, NFS_READ, request,
              direct ? &(struct rpc_rdma_direct){.result = seen.bytes, .result_size = size} : NULL);
     CHECK(request->data.length == size && is_pattern(seen.bytes, size, size));
-    CHECK(!direct || stats_of(client).bytes_written - placed == size);
+    /* Linux writes the rest of the reply to a Reply chunk whenever it is offered one. */
+    CHECK(!direct || !setting("max_reply", 0) || stats_of(client).bytes_written - placed == size);
     free(written.bytes);
     free(seen.bytes);
 }

@@ -65,7 +65,7 @@ static struct raw *raw_new(struct addrinfo **address)
 static const struct rdma_conn_param usual = {
     .responder_resources = 4, .initiator_depth = 1, .retry_count = 6, .rnr_retry_count = 7};
 
-struct raw *raw_connect(const void *private_data, size_t size, unsigned receives)
+struct raw *raw_request(const void *private_data, size_t size, unsigned receives)
 {
     struct addrinfo *address;
     struct raw *raw = raw_new(&address);
@@ -80,6 +80,12 @@ struct raw *raw_connect(const void *private_data, size_t size, unsigned receives
     param.private_data = private_data;
     param.private_data_len = size;
     CHECK(rdma_connect(raw->id, &param) == 0);
+    return raw;
+}
+
+struct raw *raw_connect(const void *private_data, size_t size, unsigned receives)
+{
+    struct raw *raw = raw_request(private_data, size, receives);
     await_event(raw, RDMA_CM_EVENT_ESTABLISHED);
     return raw;
 }

@@ -43,6 +43,7 @@ struct raw {
 
 /* To the host and port of the command line. */
 struct raw *raw_connect(const void *private_data, size_t size, unsigned receives);
+struct raw *raw_request(const void *private_data, size_t size, unsigned receives); /* no more */
 struct raw *raw_accept(void);
 void raw_close(struct raw *raw);
 

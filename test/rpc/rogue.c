@@ -1,6 +1,7 @@
 /* Usage: rogue HOST PORT SCENARIO[,SCENARIO...]
  * A client that writes its own headers, good and bad, and checks each answer against RFC 8166. */
 #include <signal.h>
+#include <unistd.h>
 
 #include "test/rpc/raw.h"
 
@@ -295,6 +296,13 @@ static void vanish(void)
     raise(SIGKILL);
 }
 
+/* Asks for a connection, and never looks at the answer. */
+static void hesitate(void)
+{
+    raw_request(NULL, 0, 1);
+    pause();
+}
+
 /* Through the gateway. The callback has the same XID as the call that is waiting for it. */
 static void callback(void)
 {
@@ -334,6 +342,7 @@ int main(int argc, char **argv)
                                             {"flood", flood},
                                             {"deaf", deaf},
                                             {"vanish", vanish},
+                                            {"hesitate", hesitate},
                                             {"callback", callback},
                                             {NULL, NULL}};
     return run_scenarios(argc, argv, table);

@@ -121,6 +121,14 @@ lost_backend_closes_its_client() {
     client caller ping
 }
 
+accept_timeout() {
+    start_service stats_path="$(stats_path)" accept_timeout_ms=1500
+    launch rogue.log "${client_host[@]}" "$programs/rogue" "$server_address" "$port" hesitate
+    await_line 'the peer did not finish connecting in time' server.log
+    wait_until 30 has_connections 0
+    client caller ping
+}
+
 ipv6() {
     local server_address=fd00:1::1 listen_address=any
     start_service

@@ -81,7 +81,7 @@ stats_sum() {
 }
 
 has_connections() {
-    [[ $(stats_sum connections) == "$1" ]]
+    [[ $(read_stats | sed -n 1p) == "connections=$1" ]]
 }
 
 # client PROGRAM SCENARIOS [NAME=VALUE...]

@@ -47,8 +47,8 @@ static int offer(struct attempt *attempt, enum window window, const void *data, 
 static void close_windows(struct attempt *attempt)
 {
     for (int i = 0; i < WINDOW_COUNT; i++) {
-        if (attempt->windows[i]) {
-            ibv_dereg_mr(attempt->windows[i]);
+        if (attempt->windows[i] && ibv_dereg_mr(attempt->windows[i]) != 0) {
+            attempt->exchange->spoils_link = true; /* the other way to shut the server out */
         }
     }
 }

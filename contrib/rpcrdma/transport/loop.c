@@ -35,18 +35,6 @@ void loop_cancel(struct loop *loop, struct kit_timer *timer)
     kit_timers_cancel(&loop->timers, timer);
 }
 
-static void timers_due(struct watch *watch, uint32_t events)
-{
-    (void) events;
-    struct loop *loop = kit_container_of(watch, struct loop, timer_watch);
-    uint64_t expirations;
-    if (read(watch->fd, &expirations, sizeof(expirations)) > 0) {
-        loop->timer_set_for = KIT_NEVER;
-        kit_timers_run(&loop->timers, kit_now_us());
-        wake_by(loop, kit_timers_next(&loop->timers));
-    }
-}
-
 static void cm_events_ready(struct watch *watch, uint32_t events)
 {
     (void) events;
@@ -66,6 +54,19 @@ static void cm_events_ready(struct watch *watch, uint32_t events)
         bool is_request = event.event == RDMA_CM_EVENT_CONNECT_REQUEST;
         struct cm_handler *handler = (is_request ? event.listen_id : event.id)->context;
         handler->handle(handler, &event);
+    }
+}
+
+static void timers_due(struct watch *watch, uint32_t events)
+{
+    struct loop *loop = kit_container_of(watch, struct loop, timer_watch);
+    uint64_t expirations;
+    /* If the loop is late, what a timer was waiting for may have come in time. */
+    cm_events_ready(&loop->cm_watch, events);
+    if (read(watch->fd, &expirations, sizeof(expirations)) > 0) {
+        loop->timer_set_for = KIT_NEVER;
+        kit_timers_run(&loop->timers, kit_now_us());
+        wake_by(loop, kit_timers_next(&loop->timers));
     }
 }
 
