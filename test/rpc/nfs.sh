@@ -3,7 +3,7 @@
 
 exported=/run/export
 mounted=/run/mounted
-kernel_rdma_port=20051
+kernel_rdma_port=20149
 
 # The export is "secure" towards the gateway, which therefore needs --reserved-port.
 start_nfs_server() {

@@ -328,6 +328,8 @@ static bool is_over(const void *subject)
 /* A call that is given up keeps its credit, so its link is of no further use. */
 bool link_await_answer(struct pending *pending, uint64_t deadline_us)
 {
+    const struct conn *conn = &pending->link->conn;
+    hub_spin(conn->loop, conn->options->spin_us, is_over, pending);
     wait_for(pending->link, is_over, pending, deadline_us);
     kit_list_remove(&pending->node);
     return pending->answered;

@@ -198,10 +198,23 @@ static bool_t receive(SVCXPRT *xprt, struct rpc_msg *message)
     return TRUE;
 }
 
+/* Without workers, only the thread in svc_run() touches the list. */
+static bool has_calls(const void *subject)
+{
+    const struct service *service = subject;
+    return !kit_list_empty(&service->calls);
+}
+
 static enum xprt_stat status(SVCXPRT *xprt)
 {
     struct service *service = service_of(xprt);
     drop_current(service);
+    if (service->server.options.workers == 0 && !has_calls(service)) {
+        struct loop *loop = &service->server.shards[0].loop;
+        loop_lock(loop);
+        hub_spin(loop, service->server.options.spin_us, has_calls, service);
+        loop_unlock(loop);
+    }
     pthread_mutex_lock(&service->lock);
     bool more = !kit_list_empty(&service->calls) || !kit_list_empty(&service->farewells);
     bool stay = more && ++service->turn < CALLS_PER_TURN;

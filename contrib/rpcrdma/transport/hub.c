@@ -7,6 +7,7 @@
 
 #define FIRST_QUEUE_SIZE   1024U
 #define LARGEST_QUEUE_SIZE 32767U
+#define MAX_SKIPPED_SPINS  255U
 #define POLL_BATCH         32
 
 /* A full queue is joined by a larger one, since not every device can resize a queue. */
@@ -42,6 +43,38 @@ static void drain(struct queue *queue)
 void hub_poll(const struct port *port)
 {
     drain(port->queue);
+}
+
+static void drain_all(struct loop *loop)
+{
+    kit_list_for_each (hub, &loop->hubs) {
+        kit_list_for_each (queue, &kit_container_of(hub, struct hub, link)->queues) {
+            drain(kit_container_of(queue, struct queue, link));
+        }
+    }
+}
+
+void hub_spin(struct loop *loop, unsigned spin_us, bool (*done)(const void *subject),
+              const void *subject)
+{
+    if (loop->spinning || loop->leader) {
+        return;
+    }
+    if (loop->spins_to_skip > 0) {
+        loop->spins_to_skip--;
+        return;
+    }
+    loop->spinning = true;
+    uint64_t deadline_us = kit_now_us() + spin_us;
+    for (bool in_time = true; in_time && !loop->leader && !done(subject);) {
+        drain_all(loop);
+        loop_unlock(loop);
+        in_time = kit_now_us() < deadline_us;
+        loop_lock(loop);
+    }
+    loop->spinning = false;
+    loop->spin_penalty = done(subject) ? 0 : MIN(2 * loop->spin_penalty + 1, MAX_SKIPPED_SPINS);
+    loop->spins_to_skip = loop->spin_penalty;
 }
 
 static void channel_ready(struct watch *watch, uint32_t events)

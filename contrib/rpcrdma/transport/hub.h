@@ -49,6 +49,12 @@ void hub_detach(struct port *port, uint32_t qp_number);
  * from a completion handler. */
 void hub_poll(const struct port *port);
 
+/* Before sleeping: polls all the loop's completion queues until `done`, for at most `spin_us`. An
+ * answer that comes that soon then costs no interrupt and no wake-up. After each spin in vain, more
+ * are skipped, so a slow peer or a shared processor wastes next to nothing. */
+void hub_spin(struct loop *loop, unsigned spin_us, bool (*done)(const void *subject),
+              const void *subject);
+
 /* Once a loop has no connections left. */
 void hub_destroy_all(struct loop *loop);
 

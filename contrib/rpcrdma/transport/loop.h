@@ -40,7 +40,10 @@ struct loop {
     struct watch timer_watch;
     uint64_t timer_set_for;
 
-    struct kit_list hubs; /* see hub.h */
+    struct kit_list hubs; /* these are hub.c's */
+    bool spinning;
+    unsigned spin_penalty;
+    unsigned spins_to_skip;
 
     bool asleep;
     pthread_cond_t *leader; /* of the thread that drives the loop in loop_wait_until */

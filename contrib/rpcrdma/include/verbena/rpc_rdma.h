@@ -44,6 +44,7 @@ struct rpc_rdma_options {
     unsigned max_message;      /* largest call or reply, up to 1 GiB [65 MiB] */
     unsigned max_segments;     /* scatter/gather entries in one call's chunks [256, the most] */
     unsigned stall_timeout_ms; /* probe a silent peer, then give up on it, after this [60000] */
+    unsigned spin_us;          /* poll for this long before sleeping, while that pays [50] */
     unsigned standard_only;    /* do not offer the reply-size extension */
 
     /* Clients */
