@@ -150,6 +150,14 @@ static void drop_if_broken(const struct endpoint *endpoint, struct pollfd *sourc
     }
 }
 
+static int wait_ms(enum ud_pace pace, uint64_t deadline)
+{
+    if (pace == UD_WHEN_READABLE) {
+        return kit_poll_timeout_ms(kit_now_us(), deadline);
+    }
+    return pace == UD_AFTER_PAUSE ? UD_PAUSE_MS : 0;
+}
+
 static void *serve(void *argument)
 {
     struct endpoint *endpoint = argument;
@@ -157,11 +165,11 @@ static void *serve(void *argument)
                                {.fd = ud_fd(endpoint->ud), .events = POLLIN},
                                {.fd = sa_port_fd(&endpoint->sa), .events = POLLIN}};
     struct pollfd *wake = &sources[0], *ud = &sources[1], *sa = &sources[2];
-    bool more_completions = false, stopping = false;
+    enum ud_pace pace = UD_AT_ONCE;
+    bool stopping = false;
     uint64_t deadline = 0;
     while (!stopping) {
-        int timeout = more_completions ? 0 : kit_poll_timeout_ms(kit_now_us(), deadline);
-        if (poll(sources, 3, timeout) < 0) {
+        if (poll(sources, 3, wait_ms(pace, deadline)) < 0) {
             continue;
         }
         if (wake->revents) {
@@ -172,8 +180,8 @@ static void *serve(void *argument)
         if (sa->revents) {
             receive_mads(endpoint);
         }
-        if (ud->revents || more_completions) {
-            more_completions = ud_progress(endpoint->ud, on_packet, resolver);
+        if (ud->revents || pace != UD_WHEN_READABLE) {
+            pace = ud_progress(endpoint->ud, on_packet, resolver);
         }
         deadline = endpoint->sleeps_until = resolver_deadline(resolver);
         stopping = endpoint->stopping;

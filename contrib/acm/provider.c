@@ -192,27 +192,32 @@ static void remove_address(void *context)
     free(address_table_remove(&partition->addresses, &local->address));
 }
 
+static int refuse(const struct acm_msg *message, uint64_t client, bool is_sa_query)
+{
+    struct request request = {.client = client, .is_sa_query = is_sa_query, .message = *message};
+    request_set_status(&request, ACM_STATUS_ENOMEM);
+    endpoint_respond(&request);
+    return 0;
+}
+
 static int ask(const struct local_address *local, const struct acm_msg *message, uint64_t client,
                bool is_sa_query)
 {
-    struct request question = {.client = client,
-                               .is_sa_query = is_sa_query,
-                               .source = local->address,
-                               .message = *message};
-    if (request_path(&question)) {
-        question.path_mask = be64toh(acm_path_comp_mask(request_path(&question)));
-    }
     struct request *request = malloc(sizeof(*request));
     if (!request) {
-        request_set_status(&question, ACM_STATUS_ENOMEM);
-        endpoint_respond(&question);
-        return 0;
+        return refuse(message, client, is_sa_query);
     }
-    *request = question;
-    local->partition->port->new_until = 0;
-    struct endpoint *endpoint = local->partition->endpoint;
-    resolver_ask(endpoint_enter(endpoint), request);
-    endpoint_leave(endpoint);
+    request->client = client;
+    request->is_sa_query = is_sa_query;
+    request->source = local->address;
+    request->message = *message;
+    struct ibv_path_record *path = request_path(request);
+    request->path_mask = path ? be64toh(acm_path_comp_mask(path)) : 0;
+
+    struct partition *partition = local->partition;
+    partition->port->new_until = 0;
+    resolver_ask(endpoint_enter(partition->endpoint), request);
+    endpoint_leave(partition->endpoint);
     return 0;
 }
 

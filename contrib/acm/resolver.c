@@ -144,6 +144,12 @@ static const struct acm_ep_addr_data *destination_field(struct request *request)
     return &request_fields(request)[request_path(request) ? 0 : request->message.hdr.dst_index];
 }
 
+bool request_address(struct request *request, struct address *destination)
+{
+    const struct acm_ep_addr_data *field = destination_field(request);
+    return address_from_field(destination, field->type, field->info.addr, ACM_MAX_ADDRESS);
+}
+
 void resolver_hold(struct resolver *resolver, struct kit_list *requests, struct request *request)
 {
     if (!request->is_sa_query && (destination_field(request)->flags & ACM_FLAGS_NODELAY)) {
@@ -190,10 +196,9 @@ static void resolve_address(struct resolver *resolver, struct request *request)
         resolver_answer(resolver, request, ACM_STATUS_EINVAL, NULL);
         return;
     }
-    const struct acm_ep_addr_data *field = destination_field(request);
     struct address destination;
-    if (!address_from_field(&destination, field->type, field->info.addr, ACM_MAX_ADDRESS)) {
-        bool is_name = field->type == ADDRESS_NAME;
+    if (!request_address(request, &destination)) {
+        bool is_name = destination_field(request)->type == ADDRESS_NAME;
         resolver_answer(resolver, request, is_name ? ACM_STATUS_EDESTADDR : ACM_STATUS_EDESTTYPE,
                         NULL);
     } else if (destination.type == ADDRESS_GID || destination.type == ADDRESS_LID) {

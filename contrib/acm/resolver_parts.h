@@ -70,6 +70,8 @@ struct resolver {
 };
 
 /* resolver.c */
+/* The destination. False if the request holds a path, or a malformed address. */
+bool request_address(struct request *request, struct address *destination);
 void resolver_answer(struct resolver *resolver, struct request *request, uint8_t status,
                      const struct ibv_path_record *path);
 void resolver_answer_all(struct resolver *resolver, struct kit_list *requests, uint8_t status,

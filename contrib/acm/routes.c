@@ -108,6 +108,17 @@ static void lookup_expired(struct exchange *exchange)
     finish_lookup(lookup, resolver_silence_status(resolver), NULL);
 }
 
+/* Their GID may be that of an adapter that has been replaced. */
+static void forget_hosts_asked_for(const struct route_lookup *lookup)
+{
+    kit_list_for_each (link, &lookup->requests) {
+        struct address host;
+        if (request_address(kit_container_of(link, struct request, link), &host)) {
+            cache_forget_host(&lookup->resolver->cache, &host);
+        }
+    }
+}
+
 void routes_on_reply(struct resolver *resolver, const struct sa_reply *reply)
 {
     struct exchange *exchange = lane_match(&resolver->route_lane, reply->tid);
@@ -118,6 +129,7 @@ void routes_on_reply(struct resolver *resolver, const struct sa_reply *reply)
     if (reply->status != ACM_STATUS_SUCCESS) {
         kit_log(KIT_LOG_WARNING, "%s: the SA gives no path to %s: status 0x%04x",
                 resolver->port.name, address_text(&lookup->destination).text, reply->mad_status);
+        forget_hosts_asked_for(lookup);
     } else if (lookup->is_shared) {
         cache_put_route(&resolver->cache, &reply->path,
                         resolver_expiry(resolver, resolver->options->route_timeout));

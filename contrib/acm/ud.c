@@ -10,6 +10,7 @@
 
 #define BUFFER_SIZE   (HCA_GRH_SIZE + WIRE_SIZE)
 #define BATCH         64
+#define STORM         3 /* completions found at once */
 #define MAX_BACKLOG   16384
 #define MULTICAST_QPN 0xffffff
 
@@ -43,6 +44,7 @@ struct ud {
     struct hca_slab buffers;
     unsigned receive_count;
     unsigned posted; /* sends and receives */
+    bool is_armed;
     bool is_flushing;
     bool is_failing; /* and has been logged */
 
@@ -304,14 +306,8 @@ static void on_completion(struct ud *ud, const struct ibv_wc *completion, ud_rec
     }
 }
 
-bool ud_progress(struct ud *ud, ud_receive_fn *receive, void *context)
+static int handle_batch(struct ud *ud, ud_receive_fn *receive, void *context)
 {
-    struct ibv_cq *cq;
-    void *unused;
-    if (ibv_get_cq_event(ud->channel, &cq, &unused) == 0) {
-        ibv_ack_cq_events(cq, 1);
-        ibv_req_notify_cq(cq, 0);
-    }
     struct ibv_wc completions[BATCH];
     int count = ibv_poll_cq(ud->cq, BATCH, completions);
     for (int i = 0; i < count; i++) {
@@ -322,7 +318,28 @@ bool ud_progress(struct ud *ud, ud_receive_fn *receive, void *context)
     }
     send_backlog(ud, &ud->replies);
     send_backlog(ud, &ud->requests);
-    return count == BATCH;
+    return count;
+}
+
+enum ud_pace ud_progress(struct ud *ud, ud_receive_fn *receive, void *context)
+{
+    struct ibv_cq *cq;
+    void *unused;
+    if (ud->is_armed && ibv_get_cq_event(ud->channel, &cq, &unused) == 0) {
+        ibv_ack_cq_events(cq, 1);
+        ud->is_armed = false;
+    }
+    int count = handle_batch(ud, receive, context);
+    if (count < STORM && !ud->is_armed) {
+        ud->is_armed = ibv_req_notify_cq(ud->cq, 0) == 0;
+        count = handle_batch(ud, receive, context); /* what came before the arming */
+    }
+    /* Credits come back only when we poll, so a backlog must not wait out a pause. */
+    bool has_backlog = ud->requests.backlog_length || ud->replies.backlog_length;
+    if (count == BATCH || (has_backlog && !ud->is_armed)) {
+        return UD_AT_ONCE;
+    }
+    return ud->is_armed ? UD_WHEN_READABLE : UD_AFTER_PAUSE;
 }
 
 int ud_fd(const struct ud *ud)
@@ -350,7 +367,7 @@ static int create_cq(struct ud *ud)
     }
     ud->cq =
         ibv_create_cq(context, (int) (ud->slot_count + ud->receive_count), NULL, ud->channel, 0);
-    return ud->cq ? kit_status_error(ibv_req_notify_cq(ud->cq, 0)) : kit_last_error();
+    return ud->cq ? 0 : kit_last_error();
 }
 
 static int create_qp(struct ud *ud)

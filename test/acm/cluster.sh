@@ -58,6 +58,7 @@ stop() {
     for host; do
         kill "${daemon_pid[$host]}"
         wait "${daemon_pid[$host]}" || true
+        unset "daemon_pid[$host]"
     done
 }
 

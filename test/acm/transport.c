@@ -28,9 +28,10 @@ static void on_packet(void *context, const struct wire_sender *sender, const voi
 static void serve(uint64_t deadline)
 {
     require(kit_now_us() > deadline, "waiting");
-    if (poll(&(struct pollfd){.fd = ud_fd(ud), .events = POLLIN}, 1, 5) > 0) {
-        while (ud_progress(ud, on_packet, NULL)) {
-        }
+    static enum ud_pace pace = UD_AT_ONCE;
+    struct pollfd source = {.fd = ud_fd(ud), .events = POLLIN};
+    if (poll(&source, 1, pace == UD_AT_ONCE ? 0 : UD_PAUSE_MS) > 0 || pace != UD_WHEN_READABLE) {
+        pace = ud_progress(ud, on_packet, NULL);
     }
 }
 

@@ -106,6 +106,18 @@ TEST(route_file_is_not_trusted_after_the_port_was_down)
     assert_true(leads(subnet_resolve(1, "node2"), 1, 2));
 }
 
+TEST(a_replaced_adapter_is_found_although_the_hosts_file_is_stale)
+{
+    preload_node1();
+    NODE(1).options.route_preload = false;
+    NODE(2).port.gid.raw[14] = 7;
+    subnet_start(2);
+    subnet_run(SECONDS(2));
+    subnet_boot(1);
+    assert_int_equal(status_of(subnet_resolve(1, "node2")), ACM_STATUS_ENODATA);
+    assert_true(leads(subnet_resolve(1, "node2"), 1, 2));
+}
+
 TEST(a_peers_new_lid_is_known_under_all_its_addresses)
 {
     subnet_boot(2);
@@ -304,6 +316,7 @@ int main(void)
         ON_SUBNET(preloaded_entries_need_no_traffic_until_they_expire),
         ON_SUBNET(route_file_survives_only_the_reregistration_held_back_from_start),
         ON_SUBNET(route_file_is_not_trusted_after_the_port_was_down),
+        ON_SUBNET(a_replaced_adapter_is_found_although_the_hosts_file_is_stale),
         ON_SUBNET(a_peers_new_lid_is_known_under_all_its_addresses),
         ON_SUBNET(a_lid_that_changes_hands_is_taken_from_its_old_owner),
         ON_SUBNET(a_restarted_peer_is_learnt_anew),
