@@ -22,7 +22,7 @@
 #     test/AREA/NAME.test --long           # those and its long_* functions
 #     test/AREA/NAME.test ring 'long_x*'   # by name or pattern; test_ and long_ may be left out
 #     --list  only names the tests    -v  shows output as it comes    --keep  keeps scratch folders
-#     VERBENA_TIME_FACTOR=3 triples every time limit.
+#     VERBENA_TIME_FACTOR=3 triples every time limit; VERBENA_TIME_LIMIT=SECONDS replaces them all.
 #
 # Each test is a process of its own under "set -euo pipefail", so any command that fails ends it.
 # Its working folder is an empty one, $SCRATCH; the installed env.sh has been sourced; what it
@@ -113,7 +113,8 @@ without_verbena() {
 }
 
 harness_limit_of() {
-    echo $((${harness_limits[$1]:-$harness_default_limit} * ${VERBENA_TIME_FACTOR:-1}))
+    local limit=${harness_limits[$1]:-$harness_default_limit}
+    echo "${VERBENA_TIME_LIMIT:-$((limit * ${VERBENA_TIME_FACTOR:-1}))}"
 }
 
 harness_find_build() {
@@ -329,6 +330,7 @@ run_tests() {
         shift
     done
     need_number VERBENA_TIME_FACTOR "${VERBENA_TIME_FACTOR:-1}"
+    need_number VERBENA_TIME_LIMIT "${VERBENA_TIME_LIMIT:-1}"
     harness_select "$long" "${patterns[@]}"
     if ((list)); then
         printf '%s\n' "${harness_tests[@]}"
