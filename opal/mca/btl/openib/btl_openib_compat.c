@@ -1,5 +1,7 @@
 #include "opal/mca/btl/openib/btl_openib_compat.h"
 
+#include <unistd.h>
+
 #include "opal/mca/installdirs/base/base.h"
 
 #if OPAL_MAJOR_VERSION >= 5
@@ -24,7 +26,7 @@ bool openib_compat_fits_host(void)
     }
     const char *local_rank = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
     if (!local_rank || strcmp(local_rank, "0") == 0) {
-        fprintf(stderr,
+        dprintf(STDERR_FILENO,
                 "verbena: btl/openib was built for Open MPI %d.%d and steps aside in this one, "
                 "%d.%d. Build Verbena again with --with-ompi=DIR, or leave out its env.sh.\n",
                 OPAL_MAJOR_VERSION, OPAL_MINOR_VERSION, host->mca_project_major_version,
