@@ -1,9 +1,10 @@
 /*
- * The rank that created an XRC receive QP finishes while others go on. Run it with
+ * The rank that created an XRC receive QP finishes or stops while others go on. Run it with
  * "--mca async_mpi_finalize 1", rank 0 on one host and ranks 1 to 3 on another.
  *
  *   parting held   rank 2 has opened the QP by then, so it lives on, and rank 3 opens it later
  *   parting gone   rank 2 is stopped with the request to open it unread, so it must say NOT_READY
+ *   parting full   as "held", but first rank 1 is stopped, and sent far more than it has room for
  */
 #include "test/mpi/support.h"
 
@@ -17,7 +18,8 @@ enum {
     FOUNDER,
     SIBLING,
     LATECOMER,
-    RANKS
+    RANKS,
+    FLOOD = 5000
 };
 
 static void converse(int with, int round)
@@ -45,6 +47,43 @@ static bool is_stopped(pid_t pid)
     return strstr(line, ") T ") != NULL;
 }
 
+static void await_stop(pid_t pid)
+{
+    while (!is_stopped(pid)) {
+        sleep_ms(1);
+    }
+}
+
+static void converse_past_stopped_founder(void)
+{
+    static MPI_Request requests[FLOOD];
+    static char bytes[4 * KIB];
+    int pid = getpid();
+
+    if (world_rank == FOUNDER) {
+        MPI_Ssend(&pid, 1, MPI_INT, SENDER, 0, MPI_COMM_WORLD);
+        raise(SIGSTOP);
+        for (int i = 0; i < FLOOD; i++) {
+            receive_checked(sizeof(bytes), 1, SENDER, 0, MPI_COMM_WORLD);
+        }
+    } else if (world_rank == SENDER) {
+        MPI_Recv(&pid, 1, MPI_INT, FOUNDER, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        await_stop(pid);
+        fill(bytes, sizeof(bytes), 1);
+        for (int i = 0; i < FLOOD; i++) {
+            MPI_Isend(bytes, sizeof(bytes), MPI_BYTE, FOUNDER, 0, MPI_COMM_WORLD, &requests[i]);
+        }
+    }
+    for (int round = 10; round < 30; round++) {
+        converse(SIBLING, round);
+    }
+    if (world_rank == SENDER) {
+        kill(pid, SIGCONT);
+        MPI_Waitall(FLOOD, requests, MPI_STATUSES_IGNORE);
+    }
+    converse(FOUNDER, 2);
+}
+
 static void see_founder_off(void)
 {
     raise_flag("dismissed", FOUNDER, 0);
@@ -67,9 +106,7 @@ static void contact_stopped_sibling(void)
     } else if (world_rank == SENDER) {
         MPI_Request request;
         MPI_Recv(&pid, 1, MPI_INT, FOUNDER, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        while (!is_stopped(pid)) {
-            sleep_ms(1);
-        }
+        await_stop(pid);
         MPI_Isend(&pid, 1, MPI_INT, SIBLING, 0, MPI_COMM_WORLD, &request);
         run_hook(); /* which waits until the request has left */
         see_founder_off();
@@ -88,11 +125,13 @@ static void finish_when_dismissed(void)
 int main(int argc, char **argv)
 {
     start_mpi(false);
-    EXPECT(argc == 2 && world_size == RANKS, "usage: mpirun -np 4 parting held|gone");
-    bool held = strcmp(argv[1], "held") == 0;
+    EXPECT(argc == 2 && world_size == RANKS, "usage: mpirun -np 4 parting held|gone|full");
+    bool held = strcmp(argv[1], "gone") != 0;
 
     converse(FOUNDER, 1);
-    if (held) {
+    if (strcmp(argv[1], "full") == 0) {
+        converse_past_stopped_founder();
+    } else if (held) {
         converse(SIBLING, 1);
     } else {
         contact_stopped_sibling();
