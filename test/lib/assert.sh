@@ -21,7 +21,7 @@ run() {
     run_in_progress=0
     cat "$OUT" "$ERR"
     # mpirun prints this whenever its launch agent wins a harmless race with it.
-    local race='plm:rsh: Warning: setpgid(.*) failed in parent'
+    local race='plm:[rs]sh: Warning: setpgid(.*) failed in parent'
     if grep -q "$race" "$ERR"; then
         sed -i "/$race/d" "$ERR"
     fi
