@@ -2,7 +2,9 @@
 #include "opal/mca/cpc/rdmacm/rdmacm.h"
 
 #include <limits.h>
-#include <string.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "opal/constants.h"
 #include "opal/util/proc.h"
@@ -47,10 +49,27 @@ static int register_parameters(void)
     return OPAL_SUCCESS;
 }
 
+/* Every rank has the same parameters, so one speaks for all. It writes to its own stderr, because
+ * some versions of PMIx garble what opal_show_help sends to mpirun. */
+static void warn(const char *topic, ...)
+{
+    if (OPAL_PROC_MY_NAME.vpid != 0) {
+        return;
+    }
+    va_list arguments;
+    va_start(arguments, topic);
+    char *text = opal_show_help_vstring(HELP_FILE, topic, true, arguments);
+    va_end(arguments);
+    if (text) {
+        fputs(text, stderr);
+        free(text);
+    }
+}
+
 static void check_range(const char *name, int *value, int most, int replacement)
 {
     if (*value < 0 || *value > most) {
-        opal_show_help(HELP_FILE, name, true, opal_process_info.nodename, *value, replacement);
+        warn("out-of-range", name, *value, most, replacement);
         *value = replacement;
     }
 }
@@ -69,7 +88,7 @@ static enum rdmacm_addressing parse_addressing(void)
             return (enum rdmacm_addressing) i;
         }
     }
-    opal_show_help(HELP_FILE, "unknown-addressing", true, opal_process_info.nodename, addressing);
+    warn("unknown-addressing", addressing);
     return RDMACM_BY_ANY;
 }
 
