@@ -10,7 +10,7 @@
 
 #define BUFFER_SIZE   (HCA_GRH_SIZE + WIRE_SIZE)
 #define BATCH         64
-#define STORM         3 /* completions found at once */
+#define STORM         3 /* packets found at once */
 #define MAX_BACKLOG   16384
 #define MULTICAST_QPN 0xffffff
 
@@ -44,6 +44,7 @@ struct ud {
     struct hca_slab buffers;
     unsigned receive_count;
     unsigned posted; /* sends and receives */
+    unsigned received;
     bool is_armed;
     bool is_flushing;
     bool is_failing; /* and has been logged */
@@ -298,6 +299,7 @@ static void on_completion(struct ud *ud, const struct ibv_wc *completion, ud_rec
         return;
     }
     if (succeeded) {
+        ud->received++;
         deliver(ud, completion, receive, context);
     }
     int error = ud->is_flushing ? 0 : post_receive(ud, completion->wr_id);
@@ -329,8 +331,9 @@ enum ud_pace ud_progress(struct ud *ud, ud_receive_fn *receive, void *context)
         ibv_ack_cq_events(cq, 1);
         ud->is_armed = false;
     }
+    unsigned before = ud->received;
     int count = handle_batch(ud, receive, context);
-    if (count < STORM && !ud->is_armed) {
+    if (ud->received - before < STORM && !ud->is_armed) {
         ud->is_armed = ibv_req_notify_cq(ud->cq, 0) == 0;
         count = handle_batch(ud, receive, context); /* what came before the arming */
     }

@@ -17,9 +17,9 @@ struct delivery {
 };
 
 struct kept_request {
-    struct request request;
     struct kept_request *next;
     unsigned answers;
+    struct request request;
 };
 
 static struct kit_list in_flight = KIT_LIST_INITIALIZER(in_flight);
