@@ -56,15 +56,17 @@ static bool is_about(const struct umad_smp *smp, uint16_t attribute)
     return be16toh(smp->attr_id) == attribute;
 }
 
-void agent_on_request(const struct sim_packet *packet)
+bool agent_on_request(const struct sim_packet *packet)
 {
     const struct umad_smp *smp = (const void *) packet->mad;
+    bool sets_port = smp->method == UMAD_METHOD_SET && is_about(smp, UMAD_SM_ATTR_PORT_INFO);
     int index = port_reached(smp);
-    if (index >= 0 && smp->method == UMAD_METHOD_SET && is_about(smp, UMAD_SM_ATTR_PORT_INFO)) {
-        ports[index].told_to_reregister |= smp->data[PORT_REREGISTER] & MUST_REREGISTER;
-        place_port(subnet_place(index))->subnet_timeout =
-            smp->data[PORT_REREGISTER] & SUBNET_TIMEOUT_MASK;
+    if (sets_port && index >= 0) {
+        uint8_t byte = smp->data[PORT_REREGISTER];
+        ports[index].told_to_reregister |= byte & MUST_REREGISTER;
+        place_port(subnet_place(index))->subnet_timeout = byte & SUBNET_TIMEOUT_MASK;
     }
+    return sets_port;
 }
 
 static void announce(struct place place, enum ibv_event_type event)

@@ -5,8 +5,8 @@
 
 #include "contrib/fabric/subnet/ibsim.h"
 
-/* Sees an SMP on its way to ibsim. */
-void agent_on_request(const struct sim_packet *packet);
+/* Sees an SMP on its way to ibsim. Returns whether it sets a port, ours or another. */
+bool agent_on_request(const struct sim_packet *packet);
 
 /* Sees one on its way back, and corrects it where our ports differ from ibsim's. */
 void agent_on_response(struct sim_packet *packet);

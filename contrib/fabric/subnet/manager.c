@@ -112,7 +112,7 @@ static void serve_opensm(struct source *source)
         }
         opensm.has_spoken = true;
         if (mad->mgmt_class != UMAD_CLASS_SUBN_ADM) {
-            agent_on_request(&packet);
+            opensm.has_set_a_port |= agent_on_request(&packet);
             send(ibsim_fd, &packet, sizeof(packet), MSG_DONTWAIT);
         } else if (!relay_is_probe_reply(&packet)) {
             relay_from_sa(&packet);
@@ -195,7 +195,8 @@ static uint64_t probe_while_starting(uint64_t now)
     }
     if (now >= next_probe) {
         next_probe = now + PROBE_INTERVAL;
-        if (agent_all_active()) {
+        /* The SA also answers for a moment before the first sweep has begun. */
+        if (opensm.has_set_a_port && agent_all_active()) {
             relay_probe();
         }
     }

@@ -44,7 +44,7 @@ void opensm_start(void)
                                  "OSM_CACHE_DIR=" SUBNET_DIR,
                                  NULL};
     if (opensm.state == SM_STOPPED) {
-        opensm.has_spoken = false;
+        opensm.has_spoken = opensm.has_set_a_port = false;
         opensm.pid = spawn(&(struct program){"opensm", command, environment, -1, OUTPUT_FILE});
         opensm.state = SM_STARTING;
     }

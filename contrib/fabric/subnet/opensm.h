@@ -7,7 +7,7 @@
 struct opensm {
     enum sm_state state;
     pid_t pid;
-    bool has_spoken;
+    bool has_spoken, has_set_a_port;
     int control_fd, packet_fd;
 };
 
