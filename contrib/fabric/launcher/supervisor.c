@@ -40,8 +40,10 @@ static int exit_status(int status)
 static void build_cluster(const struct options *options)
 {
     enter_own_namespaces();
+    sighandler_t on_large_file = signal(SIGXFSZ, SIG_IGN);
     errno = cluster_create(CLUSTER_DIR);
-    must(errno ? -1 : 0, "create the cluster's shared memory");
+    must(errno ? -1 : 0, "map the cluster's sparse file of 16 GiB (see ulimit -v and ulimit -f)");
+    signal(SIGXFSZ, on_large_file);
     cluster->host_count = options->hosts;
     cluster->devices_per_host = options->devices;
     cluster->port_count = options->ports;
