@@ -1,0 +1,80 @@
+/* The gate keeps the service thread and the application apart, biased or not. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include <sched.h>
+
+#include "opal/mca/btl/openib/btl_openib_gate.h"
+
+#define SEIZURES 200
+
+static struct openib_gate gate;
+static volatile int occupant;
+static atomic_int intrusions;
+static atomic_bool finished;
+
+static void occupy(int who, bool linger)
+{
+    intrusions += occupant != 0;
+    occupant = who;
+    if (linger) {
+        sched_yield();
+    }
+    intrusions += occupant != who;
+    occupant = 0;
+}
+
+static void *serve(void *unused)
+{
+    for (int i = 0; i < SEIZURES; i++) {
+        openib_gate_seize(&gate);
+        occupy(2, true);
+        openib_gate_release(&gate);
+        sched_yield();
+    }
+    finished = true;
+    return unused;
+}
+
+static void contend(bool single_thread)
+{
+    pthread_t thread;
+    finished = false;
+    openib_gate_init(&gate, single_thread);
+    assert_int_equal(pthread_create(&thread, NULL, serve, NULL), 0);
+    for (unsigned i = 0; !finished; i++) {
+        if (i % 2 || !openib_gate_try_enter(&gate)) {
+            openib_gate_enter(&gate);
+        }
+        occupy(1, i % 64 == 0);
+        openib_gate_leave(&gate);
+    }
+    pthread_join(thread, NULL);
+    assert_int_equal(intrusions, 0);
+}
+
+static void with_one_application_thread(void **state)
+{
+    (void) state;
+    contend(true);
+}
+
+static void with_several(void **state)
+{
+    (void) state;
+    contend(false);
+    assert_false(gate.biased);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(with_one_application_thread),
+        cmocka_unit_test(with_several),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
