@@ -22,6 +22,8 @@ VERBENA_REQUIRE([IBVERBS], [libibverbs], [libibverbs-dev], [rdma-core-devel])
 VERBENA_REQUIRE([RDMACM], [librdmacm], [librdmacm-dev], [rdma-core-devel])
 VERBENA_REQUIRE([HWLOC], [hwloc], [libhwloc-dev], [hwloc-devel])
 VERBENA_REQUIRE([PMIX], [pmix], [libpmix-dev], [pmix-devel])
+# Its headers are not ours to warn about.
+PMIX_CFLAGS=$(echo " $PMIX_CFLAGS" | $SED "s/ -I/ -isystem /g")
 VERBENA_REQUIRE([LIBEVENT], [libevent_core], [libevent-dev], [libevent-devel])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

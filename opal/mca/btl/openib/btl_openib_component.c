@@ -152,6 +152,9 @@ static mca_btl_base_module_t **component_init(int *count, bool progress_threads,
     openib.card.token = kit_random_u64();
 
     mca_btl_base_module_t **modules = malloc(sizeof(*modules));
+    if (!modules) {
+        openib_warn("cannot start", OPENIB_FACTS("malloc", strerror(ENOMEM)));
+    }
     bool started = modules && openib_ports_present() && start(mpi_threads || progress_threads);
     if (!started) {
         openib_shut_down();

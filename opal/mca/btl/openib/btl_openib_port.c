@@ -40,6 +40,8 @@ static struct openib_port *add_port(struct hca_device *device)
         port->hca.device = device;
         snprintf(port->hca.name, sizeof(port->hca.name), "%s", device->name);
         kit_list_push_back(&openib_all_ports, &port->node);
+    } else {
+        openib_warn("cannot start", OPENIB_FACTS("malloc", strerror(ENOMEM)));
     }
     return port;
 }
@@ -195,7 +197,12 @@ static void take_port(struct openib_port *port)
 
 bool openib_ports_present(void)
 {
-    return hca_device_list_get(&host_devices) == 0 && host_devices.count > 0;
+    /* Other errors are how some containers say that they have no RDMA. */
+    int error = hca_device_list_get(&host_devices);
+    if (error == -ENOMEM || error == -EMFILE || error == -ENFILE || error == -EIO) {
+        openib_warn("cannot start", OPENIB_FACTS("ibv_get_device_list", strerror(-error)));
+    }
+    return error == 0 && host_devices.count > 0;
 }
 
 void openib_ports_open(void)

@@ -92,6 +92,18 @@ void openib_fail_resources(const char *cause)
     openib_fail("out of resources", OPENIB_FACTS(cause, qps, pinned, openib_memlock_text()));
 }
 
+void openib_print_line(const char *format, ...)
+{
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof(line) - 1, format, arguments);
+    va_end(arguments);
+    size_t length = strlen(line);
+    line[length] = '\n';
+    fwrite(line, 1, length + 1, stderr);
+}
+
 /* False if another rank speaks for us. */
 static bool show(const struct problem *problem)
 {
@@ -106,7 +118,7 @@ static bool show(const struct problem *problem)
     if (text) {
         fputs(text, stderr);
     } else {
-        fprintf(stderr, "Verbena (%s): %s: %s\n", who, problem->topic, problem->facts[0]);
+        openib_print_line("Verbena (%s): %s: %s", who, problem->topic, problem->facts[0]);
     }
     free(text);
     return true;
@@ -176,6 +188,6 @@ void openib_log(int level, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof(line), format, arguments);
     va_end(arguments);
-    fprintf(stderr, "[%s:%u] %.6f btl/openib: %s\n", openib.card.host, openib.name.vpid,
-            (double) kit_now_ns() / OPENIB_SECOND, line);
+    openib_print_line("[%s:%u] %.6f btl/openib: %s", openib.card.host, openib.name.vpid,
+                      (double) kit_now_ns() / OPENIB_SECOND, line);
 }

@@ -26,6 +26,9 @@ void openib_problems_show(void);
 void openib_problems_show_warnings(void);
 int openib_register_error(mca_btl_base_module_t *module, mca_btl_base_module_error_cb_fn_t handler);
 
+/* To stderr in one write, which fprintf does not promise, so that ranks' lines stay whole. */
+void openib_print_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* Forgets what was never shown. */
 void openib_problems_clear(void);
 

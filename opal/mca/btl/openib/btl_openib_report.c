@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "opal/mca/btl/openib/btl_openib_port.h"
+#include "opal/mca/btl/openib/btl_openib_problem.h"
 #include "opal/mca/btl/openib/btl_openib_registration.h"
 
 static void report_port(const struct openib_port *port)
@@ -21,13 +22,13 @@ static void report_port(const struct openib_port *port)
         }
     }
     /* Peers that finish sooner have closed their QPs by now, so `qps` is the most at one time. */
-    fprintf(stderr,
-            "verbena: rank=%u host=%s port=%s cpc=%s peers=%u qps=%u pinned_kib=%zu sent=%" PRIu64
-            " received=%" PRIu64 " puts=%" PRIu64 " gets=%" PRIu64 " atomics=%" PRIu64
-            " reconnects=%" PRIu64 " coalesced=%" PRIu64 " ring=%" PRIu64 " cached_kib=%zu\n",
-            openib.name.vpid, openib.card.host, port->hca.name, cpcs, count->peers, count->most_qps,
-            pinned / 1024, count->sent, count->received, count->puts, count->gets, count->atomics,
-            count->reconnects, count->coalesced, count->ring, openib_registrations_bytes() / 1024);
+    openib_print_line(
+        "verbena: rank=%u host=%s port=%s cpc=%s peers=%u qps=%u pinned_kib=%zu sent=%" PRIu64
+        " received=%" PRIu64 " puts=%" PRIu64 " gets=%" PRIu64 " atomics=%" PRIu64
+        " reconnects=%" PRIu64 " coalesced=%" PRIu64 " ring=%" PRIu64 " cached_kib=%zu",
+        openib.name.vpid, openib.card.host, port->hca.name, cpcs, count->peers, count->most_qps,
+        pinned / 1024, count->sent, count->received, count->puts, count->gets, count->atomics,
+        count->reconnects, count->coalesced, count->ring, openib_registrations_bytes() / 1024);
 }
 
 void openib_report(void)
