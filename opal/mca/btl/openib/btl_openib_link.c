@@ -61,8 +61,18 @@ static bool assign_id(struct openib_link *link)
     return true;
 }
 
+static void unpair(const struct openib_link *link)
+{
+    kit_list_for_each (node, &link->peer->links) {
+        struct openib_link *other = kit_container_of(node, struct openib_link, peer_node);
+        other->carrier = other->carrier == link ? NULL : other->carrier;
+        other->credited = other->credited == link ? NULL : other->credited;
+    }
+}
+
 static void destroy(struct openib_link *link)
 {
+    unpair(link);
     openib_qp_leave(link);
     openib_ring_destroy(link);
     if (link->rq) {
@@ -139,6 +149,7 @@ struct openib_link *openib_link_create(openib_peer_t *peer, struct openib_path *
     link->port = openib.ports[path->local];
     link->stream = &peer->streams[path->lane];
     link->duplex = openib_peer_duplex(peer);
+    link->credited = link->duplex ? link : NULL;
     link->created_at = kit_now_ns();
     link->request =
         (struct ibv_send_wr){.sg_list = &link->sge, .num_sge = 1, .opcode = IBV_WR_SEND};
@@ -199,7 +210,7 @@ static void become_ready(struct openib_link *link)
     openib_log(20, "link %u to rank %u is ready on %s", link->id, link->peer->name.vpid,
                link->port->hca.name);
     if (link->duplex && link->cpc.active) {
-        openib_post_hello(link);
+        openib_post_hello(link, link);
     }
     openib_route_link_ready(link);
 }

@@ -42,7 +42,12 @@ struct openib_link {
     unsigned until_review;
     unsigned unconsumed;
     bool busy;
-    bool duplex; /* RC to another process; otherwise only the active side sends */
+    bool carries; /* it is, or was, another link's carrier */
+    bool duplex;  /* RC to another process; otherwise only the active side sends */
+    /* Credits ride on messages that go the other way. A duplex link carries its own; XRC links
+     * are paired once they are busy. Either may be NULL. */
+    struct openib_link *carrier;  /* another, whose messages tell the peer of our `granted` */
+    struct openib_link *credited; /* for which the messages that arrive here bring credit */
     struct openib_rq *rq;
     struct openib_cell *cell;
     struct openib_ring *ring;
@@ -117,6 +122,9 @@ static inline bool openib_link_sends(const struct openib_link *link)
 static inline void openib_link_grant(struct openib_link *link, unsigned count)
 {
     link->granted = (uint16_t) (link->granted + count);
+    if (link->carrier) {
+        link->carrier->granted = link->granted;
+    }
     /* The peer's adapter may read this at any moment. */
     *(volatile uint16_t *) &link->cell->status->credit = htole16(link->granted);
 }

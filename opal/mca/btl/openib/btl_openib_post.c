@@ -32,7 +32,7 @@ void openib_post_probe(struct openib_link *link)
     openib_post(link, op, &request);
 }
 
-void openib_post_hello(struct openib_link *link)
+void openib_post_hello(struct openib_link *link, const struct openib_link *about)
 {
     struct openib_op *op =
         openib_link_has_room(link) ? openib_op_registered(OPENIB_CONTROL_MAX) : NULL;
@@ -40,7 +40,7 @@ void openib_post_hello(struct openib_link *link)
         openib_link_end(link, "no send buffer was free");
         return;
     }
-    struct openib_link_info info = openib_link_describe(link);
+    struct openib_link_info info = openib_link_describe(about);
     struct kit_writer writer = kit_writer_on(openib_op_payload(op), op->length);
     openib_link_info_put(&writer, &info);
     op->length = (uint32_t) writer.used;

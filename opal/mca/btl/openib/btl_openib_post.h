@@ -18,7 +18,8 @@
  * shows that the path works, all without the peer's processor. */
 void openib_post_probe(struct openib_link *link);
 
-void openib_post_hello(struct openib_link *link);
+/* Tells the peer of `about`, for which this link's messages will carry credit from now on. */
+void openib_post_hello(struct openib_link *link, const struct openib_link *about);
 void openib_post_to_ring(struct openib_link *link, struct openib_op *op);
 void openib_post_failed(struct openib_qp *qp, int status);
 

@@ -1,6 +1,7 @@
 #include "opal/mca/btl/openib/btl_openib_receive.h"
 
 #include "opal/mca/btl/openib/btl_openib_control.h"
+#include "opal/mca/btl/openib/btl_openib_post.h"
 #include "opal/mca/btl/openib/btl_openib_problem.h"
 #include "opal/mca/btl/openib/btl_openib_ring.h"
 
@@ -10,12 +11,32 @@ void openib_receive_malformed(const openib_peer_t *peer)
                 OPENIB_FACTS(openib_peer_text(peer), "it sent a malformed message"));
 }
 
+/* Finds an XRC link the other way to carry this one's credits, which spares the sender its probes.
+ * Each carries for at most one link in its life, so that no credit can be taken for another's. */
+static void seek_carrier(struct openib_link *link)
+{
+    kit_list_for_each (node, &link->peer->links) {
+        struct openib_link *out = kit_container_of(node, struct openib_link, peer_node);
+        if (out->cpc.active && out->stream == link->stream && out->state == OPENIB_LINK_READY &&
+            !out->carries && openib_link_credits(out) > 1 && openib_link_has_room(out)) {
+            out->carries = true;
+            out->granted = link->granted;
+            link->carrier = out;
+            openib_post_hello(out, link);
+            return;
+        }
+    }
+}
+
 void openib_receive_review(struct openib_link *link)
 {
     link->until_review = OPENIB_REVIEW_INTERVAL(link->window);
     if (link->state == OPENIB_LINK_READY) {
         openib_rq_review(link);
         openib_ring_offer(link);
+        if (openib.layout.xrc && !link->carrier) {
+            seek_carrier(link);
+        }
     }
 }
 
@@ -24,12 +45,25 @@ static struct kit_reader payload_of(const struct openib_buffer *buffer)
     return kit_reader_on(buffer->header + 1, buffer->length);
 }
 
+static struct openib_link *link_towards(openib_peer_t *peer, uint32_t remote_id)
+{
+    kit_list_for_each (node, &peer->links) {
+        struct openib_link *link = kit_container_of(node, struct openib_link, peer_node);
+        if (link->cpc.active && link->state == OPENIB_LINK_READY && link->remote.id == remote_id) {
+            return link;
+        }
+    }
+    return NULL;
+}
+
 static void take_hello(struct openib_link *link, struct openib_buffer *buffer)
 {
     struct kit_reader hello = payload_of(buffer);
     struct openib_link_info remote;
     if (link->greeted || !openib_link_info_get(&hello, &remote)) {
         openib_link_end(link, "the peer's first message was malformed");
+    } else if (!link->duplex) {
+        link->credited = link_towards(link->peer, remote.id);
     } else {
         openib_link_greet(link, &remote);
     }

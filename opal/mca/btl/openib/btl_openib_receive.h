@@ -26,8 +26,8 @@ static inline void openib_receive_on(struct openib_link *link, struct openib_buf
     buffer->link = link;
     link->arrived++;
     link->unconsumed++;
-    if (link->duplex) {
-        openib_link_learn_credit(link, le16toh(buffer->header->credit));
+    if (link->credited) {
+        openib_link_learn_credit(link->credited, le16toh(buffer->header->credit));
     }
     if (OPAL_LIKELY(le16toh(buffer->header->sequence) == stream->expected &&
                     openib_buffer_tag(buffer) >= OPENIB_TAG_BATCH &&
