@@ -88,6 +88,13 @@ static inline unsigned openib_progress_calls(void)
     return atomic_load_explicit(&openib.progress_calls, memory_order_relaxed);
 }
 
+/* Leaves word for the next progress call of what only an application thread may do. */
+static inline void openib_call_application(void)
+{
+    openib.needs_application = true;
+    atomic_store_explicit(&openib.polling, true, memory_order_relaxed);
+}
+
 int openib_progress(void);
 
 /* Shown with btl_base_verbose. Safe on any thread. */

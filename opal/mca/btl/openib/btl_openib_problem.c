@@ -36,8 +36,7 @@ static void record(struct problem *problem, const char *topic, const char *const
     for (int i = 0; i < MAX_FACTS && facts[i]; i++) {
         snprintf(problem->facts[i], FACT_SIZE, "%s", facts[i]);
     }
-    openib.needs_application = true;
-    atomic_store_explicit(&openib.polling, true, memory_order_relaxed);
+    openib_call_application();
 }
 
 void openib_warn(const char *topic, const char *const facts[])

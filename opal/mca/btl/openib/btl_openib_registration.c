@@ -169,7 +169,7 @@ int openib_deregister_mem(mca_btl_base_module_t *module, mca_btl_base_registrati
 void openib_registrations_request_eviction(void)
 {
     eviction_requested = true;
-    openib.needs_application = true;
+    openib_call_application();
 }
 
 void openib_registrations_evict_if_requested(void)
