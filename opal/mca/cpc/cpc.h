@@ -10,10 +10,10 @@
  *     host->ready(link, reply)   <-- reply --       host->ready(link, NULL)
  *       or host->refused(link, reply)
  *
- * Between query and finalize, every call in either direction is made on the transport's service
- * thread, with the data path held off. So a CPC needs no lock and no thread, and must not wait for
- * the network. It must not call the PML, PMIx or opal_show_help from there: host->failed carries
- * its explanations. A host function never calls back into the CPC.
+ * Between query and finalize, every call in either direction is made with the data path held off,
+ * and all but module->start on the transport's service thread. So a CPC needs no lock and no
+ * thread, and must not wait for the network. It must not call the PML, PMIx or opal_show_help from
+ * there: host->failed carries its explanations. A host function never calls back into the CPC.
  */
 #ifndef VERBENA_CPC_H
 #define VERBENA_CPC_H
@@ -140,6 +140,10 @@ struct mca_cpc_module {
     size_t blob_size;
     int fd; /* polled for input; -1 for none */
 
+    /* Optional. Called once, on the application's thread, when a PML begins to use the transport.
+     * A module that pins its buffers only here costs nothing in a job that another PML carries. */
+    void (*start)(mca_cpc_module_t *module);
+
     /* Does what is due, and returns when to be called next (CLOCK_MONOTONIC, nanoseconds) or
      * MCA_CPC_NEVER. Also called when fd is readable, and after connect and close. */
     uint64_t (*step)(mca_cpc_module_t *module, uint64_t now_ns);
@@ -155,7 +159,7 @@ struct mca_cpc_module {
     /* Frees the module, promptly. Every link has been closed. */
     void (*finalize)(mca_cpc_module_t *module);
 
-    size_t pinned_bytes; /* what the module has registered, for btl_openib_report */
+    size_t pinned_bytes; /* what the module registers, by the time that it has started */
 };
 
 typedef struct mca_cpc_component {

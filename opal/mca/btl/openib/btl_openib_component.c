@@ -65,7 +65,8 @@ bool openib_enough_lockable_memory(void)
     if (openib.port_count == 0) {
         return true;
     }
-    size_t need = openib_pools_least_bytes() * openib.device_count + OTHER_PINNED_BYTES;
+    size_t need = openib_pools_least_bytes() * openib.device_count + openib_ports_bytes_to_start() +
+                  OTHER_PINNED_BYTES;
     for (unsigned lane = 0; lane < openib.layout.count; lane++) {
         need += openib_rq_least_bytes(&openib.layout.lanes[lane]);
     }

@@ -16,6 +16,8 @@ static void stock_up(void)
         return;
     }
     stocked = true;
+    openib_ports_start();
+    openib_service_wake();
     struct openib_device *device = openib.ports[0]->device;
     const struct openib_lane *lane = &openib.layout.lanes[0];
     if (openib_device_start(device) == 0 && openib_pools_stock() == 0 &&

@@ -226,6 +226,30 @@ void openib_ports_open(void)
     }
 }
 
+void openib_ports_start(void)
+{
+    for (unsigned i = 0; i < openib.port_count; i++) {
+        for (unsigned j = 0; j < openib.card.ports[i].cpc_count; j++) {
+            mca_cpc_module_t *module = openib.ports[i]->offers[j].module;
+            if (module->start) {
+                module->start(module);
+            }
+        }
+    }
+}
+
+size_t openib_ports_bytes_to_start(void)
+{
+    size_t bytes = 0;
+    for (unsigned i = 0; i < openib.port_count; i++) {
+        for (unsigned j = 0; j < openib.card.ports[i].cpc_count; j++) {
+            const mca_cpc_module_t *module = openib.ports[i]->offers[j].module;
+            bytes += module->start ? module->pinned_bytes : 0;
+        }
+    }
+    return bytes;
+}
+
 static void list_reasons(FILE *out, const struct openib_port *port)
 {
     fprintf(out, "\n  %s %s", port->hca.name, port->declined);

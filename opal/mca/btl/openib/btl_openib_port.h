@@ -47,6 +47,12 @@ bool openib_ports_present(void);
 /* Fills openib.ports, openib.devices and the ports of our card. */
 void openib_ports_open(void);
 
+/* Tells the connection managers that they will be used. */
+void openib_ports_start(void);
+
+/* What they will pin then, beyond what they hold already. */
+size_t openib_ports_bytes_to_start(void);
+
 /* Posts a message about ports that could not be used, if the user would want one. */
 void openib_ports_explain(void);
 

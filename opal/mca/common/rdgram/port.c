@@ -33,6 +33,7 @@ struct rdgram_port {
     struct ibv_cq *send_cq; /* armed only when the ring is full */
     struct ibv_qp *qp;
     bool broken;
+    bool dormant; /* it has no buffers, and its QP is in RESET */
 
     struct hca_slab slab;
     uint32_t buffer_size;
@@ -57,6 +58,24 @@ static int post_receive(struct rdgram_port *port, uint64_t index)
 
     errno = 0;
     return kit_status_error(ibv_post_recv(port->qp, &request, &refused));
+}
+
+static size_t bytes_needed(const struct rdgram_port *port)
+{
+    return (size_t) (port->recv_count + port->send_count) * port->buffer_size;
+}
+
+static int create_buffers(struct rdgram_port *port)
+{
+    for (;;) {
+        int status = hca_slab_create(&port->slab, port->hca->device->pd, bytes_needed(port),
+                                     IBV_ACCESS_LOCAL_WRITE);
+        if (status == 0 || port->recv_count <= FEWEST_BUFFERS) {
+            return status;
+        }
+        port->recv_count = MAX(port->recv_count / 2, FEWEST_BUFFERS);
+        port->send_count = MIN(port->send_count, port->recv_count);
+    }
 }
 
 static int start_qp(struct rdgram_port *port)
@@ -85,7 +104,11 @@ static void discard_completions(struct ibv_cq *cq)
 
 int rdgram_port_restart(struct rdgram_port *port)
 {
+    port->dormant = false;
     int status = hca_qp_to_reset(port->qp);
+    if (status == 0 && !port->slab.base) {
+        status = create_buffers(port);
+    }
     if (status == 0) {
         discard_completions(port->recv_cq);
         discard_completions(port->send_cq);
@@ -132,7 +155,7 @@ static int make_room_to_send(struct rdgram_port *port)
         ibv_req_notify_cq(port->send_cq, 0);
         reap_sends(port);
     }
-    if (port->broken && rdgram_port_restart(port) != 0) {
+    if ((port->broken || port->dormant) && rdgram_port_restart(port) != 0) {
         return -ENETDOWN;
     }
     return port->sends_posted == port->send_count ? -EAGAIN : 0;
@@ -215,20 +238,6 @@ static uint32_t fit_count(const struct hca_port *hca, uint32_t wanted, uint32_t 
     return MIN(wanted ? wanted : otherwise, (uint32_t) MIN(limits->max_qp_wr, limits->max_cqe));
 }
 
-static int create_buffers(struct rdgram_port *port)
-{
-    for (;;) {
-        size_t size = (size_t) (port->recv_count + port->send_count) * port->buffer_size;
-        int status =
-            hca_slab_create(&port->slab, port->hca->device->pd, size, IBV_ACCESS_LOCAL_WRITE);
-        if (status == 0 || port->recv_count <= FEWEST_BUFFERS) {
-            return status;
-        }
-        port->recv_count = MAX(port->recv_count / 2, FEWEST_BUFFERS);
-        port->send_count = MIN(port->send_count, port->recv_count);
-    }
-}
-
 static int create_completion_queues(struct rdgram_port *port)
 {
     struct ibv_context *context = port->hca->device->context;
@@ -305,6 +314,10 @@ int rdgram_port_open(struct rdgram *rdgram, const struct hca_port *hca,
             return status;
         }
     }
+    if (config->dormant && hca_qp_to_reset(opening->qp) == 0) {
+        hca_slab_destroy(&opening->slab);
+        opening->dormant = true;
+    }
     rdgram_limit_packet_size(rdgram, mtu);
     *port = opening;
     return 0;
@@ -356,7 +369,7 @@ struct rdgram_route rdgram_port_route(struct rdgram_port *port, const struct rdg
 
 size_t rdgram_port_pinned_bytes(const struct rdgram_port *port)
 {
-    return port->slab.size;
+    return roundup(bytes_needed(port), (size_t) sysconf(_SC_PAGESIZE));
 }
 
 int rdgram_port_fd(const struct rdgram_port *port)

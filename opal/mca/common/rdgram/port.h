@@ -16,6 +16,7 @@ struct rdgram_port_config {
     uint32_t recv_count; /* [256] halved, down to 16, while the memory cannot be locked */
     uint32_t send_count; /* [32] */
     uint8_t service_level;
+    bool dormant; /* once it is known to work, pin nothing until the first send or restart */
 };
 
 /*
@@ -32,6 +33,7 @@ void rdgram_port_close(struct rdgram_port *port);
 struct rdgram_address rdgram_port_address(const struct rdgram_port *port);
 /* The route from this port to a peer's, for rdgram_peer_add_route(). */
 struct rdgram_route rdgram_port_route(struct rdgram_port *port, const struct rdgram_address *to);
+/* For a dormant port, what it will pin. */
 size_t rdgram_port_pinned_bytes(const struct rdgram_port *port);
 
 /* Readable (level-triggered) when rdgram_port_poll() has work. */
@@ -40,8 +42,8 @@ int rdgram_port_fd(const struct rdgram_port *port);
 void rdgram_port_poll(struct rdgram_port *port, uint64_t now);
 
 /*
- * Resets the QP and drops the cached paths. Only needed when the port's LID or GID index has
- * changed, after "hca" has been queried again. Returns 0 or a negative errno.
+ * Resets the QP and drops the cached paths. Only needed to wake a dormant port, or when the port's
+ * LID or GID index has changed, after "hca" has been queried again. Returns 0 or a negative errno.
  */
 int rdgram_port_restart(struct rdgram_port *port);
 

@@ -114,6 +114,15 @@ static void renew_paths_after_silence(struct ud_module *module, uint64_t now)
     module->streams_failed = streams_failed;
 }
 
+/* After a failure, every step tries again. */
+static void start(mca_cpc_module_t *base)
+{
+    struct ud_module *module = (struct ud_module *) base;
+
+    rdgram_port_restart(module->port);
+    base->pinned_bytes = rdgram_port_pinned_bytes(module->port);
+}
+
 static uint64_t step(mca_cpc_module_t *base, uint64_t now_ns)
 {
     struct ud_module *module = (struct ud_module *) base;
@@ -186,7 +195,8 @@ static int open_port(struct ud_module *module, const struct cpc_settings *settin
 {
     struct cpc_exchange *exchange = &module->exchange;
     const struct rdgram_port_config config = {.recv_count = settings->recv_count,
-                                              .service_level = exchange->port->service_level};
+                                              .service_level = exchange->port->service_level,
+                                              .dormant = true};
     int status = rdgram_port_open(exchange->rdgram, exchange->port->hca, &config, &module->port,
                                   failed_step);
     if (status != 0) {
@@ -198,6 +208,7 @@ static int open_port(struct ud_module *module, const struct cpc_settings *settin
     exchange->module.priority = settings->priority;
     exchange->module.fd = rdgram_port_fd(module->port);
     exchange->module.pinned_bytes = rdgram_port_pinned_bytes(module->port);
+    exchange->module.start = start;
     exchange->module.step = step;
     exchange->module.finalize = finalize;
     return 0;
