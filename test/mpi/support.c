@@ -203,11 +203,14 @@ static const char *flag_path(const char *name, int rank, int round)
     return path;
 }
 
+/* By renaming, since on some shared file systems creating a file fails if it is removed at once. */
 void raise_flag(const char *name, int rank, int round)
 {
-    FILE *file = fopen(flag_path(name, rank, round), "w");
-    EXPECT(file, "cannot create a file in the working folder: %s", strerror(errno));
-    fclose(file);
+    char draft[80];
+    snprintf(draft, sizeof(draft), "%s.new", flag_path(name, rank, round));
+    FILE *file = fopen(draft, "w");
+    EXPECT(file && fclose(file) == 0 && rename(draft, flag_path(name, rank, round)) == 0,
+           "cannot create a file in the working folder: %s", strerror(errno));
 }
 
 void await_flag(const char *name, int rank, int round)
