@@ -11,6 +11,14 @@ static bool is_own_input_or_output(const orte_rml_send_t *message)
            (message->tag == ORTE_RML_TAG_IOF_HNP || message->tag == ORTE_RML_TAG_IOF_PROXY);
 }
 
+static void complete(orte_rml_send_t *message, int status)
+{
+    message->status = status;
+    free(message->data);
+    message->data = NULL;
+    ORTE_RML_SEND_COMPLETE(message)
+}
+
 int ud_send_nb(orte_rml_send_t *message)
 {
     struct ud_frame frame = {.kind = UD_DATA,
@@ -22,6 +30,12 @@ int ud_send_nb(orte_rml_send_t *message)
     if (!hop || snprintf(frame.routed, sizeof(frame.routed), "%s",
                          message->routed ? message->routed : "") > UD_ROUTED_MAX) {
         return ORTE_ERR_TAKE_NEXT_OPTION;
+    }
+    /* mpirun is its own parent, so what it has for a lost branch of the tree would circle for ever,
+     * ahead of the event that ends the job. */
+    if (hop->name == ud_name_of(ORTE_PROC_MY_NAME) && frame.destination != hop->name) {
+        complete(message, ORTE_SUCCESS);
+        return ORTE_SUCCESS;
     }
     /* The payload is a buffer, the bytes of a relayed message, or a vector. */
     struct iovec whole = {0};
@@ -61,10 +75,7 @@ void ud_complete(struct ud_send *send)
     }
     /* The loss of a hop is reported once, as that hop's end. An error for each message would make
      * this process quit on the spot, instead of winding the job down. */
-    message->status = outcome == UD_FAILED ? ORTE_ERR_OUT_OF_RESOURCE : ORTE_SUCCESS;
-    free(message->data);
-    message->data = NULL;
-    ORTE_RML_SEND_COMPLETE(message)
+    complete(message, outcome == UD_FAILED ? ORTE_ERR_OUT_OF_RESOURCE : ORTE_SUCCESS);
 }
 
 static void post(const struct ud_event *event)
