@@ -53,19 +53,21 @@ void receive_queue_free(struct receive_queue *queue)
 
 static int post_one(struct receive_queue *queue, const struct ibv_recv_wr *request)
 {
-    if (queue->posted - queue->reaped >= queue->max_wr) {
+    uint32_t position = queue->posted;
+    if (position - queue->reaped >= queue->max_wr) {
         return ENOMEM;
     }
     if ((unsigned) request->num_sge > queue->max_sge) {
         return EINVAL;
     }
-    struct receive *receive = receive_at(queue, queue->posted);
+    struct receive *receive = receive_at(queue, position);
     receive->wr_id = request->wr_id;
     receive->sge_count = request->num_sge;
     for (int i = 0; i < request->num_sge; i++) {
         receive->sges[i] = request->sg_list[i];
     }
-    atomic_store_explicit(&receive->stamp, ++queue->posted, memory_order_release);
+    atomic_store_explicit(&receive->stamp, position + 1, memory_order_release);
+    atomic_store_explicit(&queue->posted, position + 1, memory_order_relaxed);
     return 0;
 }
 
@@ -89,11 +91,21 @@ bool receive_queue_is_empty(const struct receive_queue *queue)
     return !posted_receive(queue, queue->consumed);
 }
 
+/* Remembers how far it saw, since every look ahead takes a cache line from the owner. */
+static bool is_below_limit(struct receive_queue *queue)
+{
+    if ((int32_t) (queue->known_posted - queue->consumed) >= (int32_t) queue->limit) {
+        return false;
+    }
+    queue->known_posted = atomic_load_explicit(&queue->posted, memory_order_relaxed);
+    return !posted_receive(queue, queue->consumed + queue->limit - 1);
+}
+
 static void consume(struct receive_queue *queue)
 {
     queue->consumed++;
     __builtin_prefetch(receive_at(queue, queue->consumed + 1));
-    if (queue->limit && !posted_receive(queue, queue->consumed + queue->limit - 1)) {
+    if (queue->limit && is_below_limit(queue)) {
         queue->limit = 0;
         context_raise(object_context(&queue->object), &queue->object, IBV_EVENT_SRQ_LIMIT_REACHED);
     }

@@ -15,11 +15,10 @@ struct receive_queue {
 
     /* As on hardware, an entry is free again only when its completion has been polled. */
     OWN_LINE struct lock post_lock;
-    uint32_t posted;
-    _Atomic uint32_t reaped;
+    _Atomic uint32_t posted, reaped;
 
     OWN_LINE uint32_t consumed; /* under rx_lock, like the limit */
-    uint32_t limit;
+    uint32_t limit, known_posted;
 };
 
 /* What the completion of a receive says, and the bytes that go with it. */

@@ -40,13 +40,17 @@ static void *serve(void *unused)
     return unused;
 }
 
-static void contend(bool single_thread)
+/* Open MPI uses several threads from the given visit on. */
+static void contend(unsigned several_from)
 {
+    static bool several_threads;
     pthread_t thread;
     finished = false;
-    openib_gate_init(&gate, single_thread);
+    several_threads = several_from == 0;
+    openib_gate_init(&gate, &several_threads);
     assert_int_equal(pthread_create(&thread, NULL, serve, NULL), 0);
     for (unsigned i = 0; !finished; i++) {
+        several_threads |= i == several_from;
         if (i % 2 || !openib_gate_try_enter(&gate)) {
             openib_gate_enter(&gate);
         }
@@ -60,14 +64,20 @@ static void contend(bool single_thread)
 static void with_one_application_thread(void **state)
 {
     (void) state;
-    contend(true);
+    contend(UINT32_MAX);
 }
 
 static void with_several(void **state)
 {
     (void) state;
-    contend(false);
+    contend(0);
     assert_false(gate.biased);
+}
+
+static void with_several_only_later(void **state)
+{
+    (void) state;
+    contend(1000);
 }
 
 int main(void)
@@ -75,6 +85,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(with_one_application_thread),
         cmocka_unit_test(with_several),
+        cmocka_unit_test(with_several_only_later),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -44,6 +44,9 @@ struct openib_state {
     atomic_uint progress_calls; /* the service thread peeks at it from outside the gate */
     atomic_bool polling;        /* progress has something to look at */
     bool needs_application;     /* there is a problem to show, or cached memory to give up */
+    bool chain_waits;           /* a shared queue has enough used buffers to repost */
+    bool service_awake;         /* the service thread is serving, or has been woken */
+    unsigned handshakes;        /* links that are connecting */
     bool leaving;               /* the service thread is to close every link, and stop */
 
     struct kit_list inbox;   /* received buffers, to deliver */
@@ -51,7 +54,7 @@ struct openib_state {
     struct kit_list waiting; /* peers with a backlog */
     struct kit_list rings;   /* polled rings */
 
-    unsigned burst_threshold; /* messages that a burst sends one by one before it is batched */
+    bool batching; /* of bursts: it is allowed, and is not resting */
     enum openib_watch watch;
     enum openib_watch watch_asked; /* since the service thread last relaxed it */
 

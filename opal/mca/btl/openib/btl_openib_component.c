@@ -8,14 +8,13 @@
 #include "opal/mca/btl/openib/btl_openib_problem.h"
 #include "opal/mca/btl/openib/btl_openib_registration.h"
 #include "opal/mca/btl/openib/btl_openib_rq.h"
-#include "opal/mca/btl/openib/btl_openib_send.h"
 #include "opal/mca/btl/openib/btl_openib_service.h"
 
 /* For status cells, the first QP and rounding to pages. */
 #define OTHER_PINNED_BYTES (32 << 10)
 
 struct openib_state openib = {
-    .gate.mutex = PTHREAD_MUTEX_INITIALIZER,
+    .gate = {.by_mutex = &(const bool){true}, .mutex = PTHREAD_MUTEX_INITIALIZER},
     .inbox = KIT_LIST_INITIALIZER(openib.inbox),
     .done = KIT_LIST_INITIALIZER(openib.done),
     .waiting = KIT_LIST_INITIALIZER(openib.waiting),
@@ -93,8 +92,7 @@ static void settle_module(void)
     if (module->btl_bandwidth == 0) {
         module->btl_bandwidth = openib.ports[0]->hca.bandwidth_mbps;
     }
-    openib.burst_threshold =
-        openib_params.use_message_coalescing ? OPENIB_BURST_THRESHOLD : UINT_MAX;
+    openib.batching = openib_params.use_message_coalescing;
 }
 
 static bool go_public(void)
@@ -131,7 +129,7 @@ bool openib_choose_ports(void)
     return true;
 }
 
-static bool start(bool several_threads)
+static bool start(void)
 {
     if (!openib_choose_ports() || !openib_enough_lockable_memory()) {
         return false;
@@ -141,12 +139,15 @@ static bool start(bool several_threads)
         return false;
     }
     settle_module();
-    openib_gate_init(&openib.gate, !several_threads);
+    openib_gate_init(&openib.gate, &opal_uses_threads);
     return go_public();
 }
 
 static mca_btl_base_module_t **component_init(int *count, bool progress_threads, bool mpi_threads)
 {
+    /* Open MPI 4.1 claims progress threads in every job, so the gate goes by what OPAL's own locks
+     * go by. */
+    (void) progress_threads, (void) mpi_threads;
     *count = 0;
     openib.name = (struct openib_name){OPAL_PROC_MY_NAME.jobid, OPAL_PROC_MY_NAME.vpid};
     openib.card.host = opal_process_info.nodename;
@@ -156,7 +157,7 @@ static mca_btl_base_module_t **component_init(int *count, bool progress_threads,
     if (!modules) {
         openib_warn("cannot start", OPENIB_FACTS("malloc", strerror(ENOMEM)));
     }
-    bool started = modules && openib_ports_present() && start(mpi_threads || progress_threads);
+    bool started = modules && openib_ports_present() && start();
     if (!started) {
         openib_shut_down();
     }

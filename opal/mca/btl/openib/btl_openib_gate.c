@@ -10,9 +10,11 @@ static bool membarrier(int command)
     return syscall(SYS_membarrier, command, 0, 0) == 0;
 }
 
-void openib_gate_init(struct openib_gate *gate, bool single_thread)
+void openib_gate_init(struct openib_gate *gate, const bool *several_threads)
 {
-    gate->biased = single_thread && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    static const bool always = true;
+    gate->biased = !*several_threads && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    gate->by_mutex = gate->biased ? several_threads : &always;
     atomic_init(&gate->inside, 0);
     atomic_init(&gate->wanted, 0);
     pthread_mutex_init(&gate->mutex, NULL);

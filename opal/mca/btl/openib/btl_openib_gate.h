@@ -13,13 +13,15 @@
 #include <stdbool.h>
 
 struct openib_gate {
+    const bool *by_mutex; /* for the application's threads */
     bool biased;
     atomic_int inside;
     atomic_int wanted;
     pthread_mutex_t mutex;
 };
 
-void openib_gate_init(struct openib_gate *gate, bool single_thread);
+/* `*several_threads` may turn true later, while no application thread is inside. */
+void openib_gate_init(struct openib_gate *gate, const bool *several_threads);
 void openib_gate_seize(struct openib_gate *gate);
 void openib_gate_release(struct openib_gate *gate);
 
@@ -29,7 +31,7 @@ void openib_gate_wake(struct openib_gate *gate);
 
 static inline void openib_gate_enter(struct openib_gate *gate)
 {
-    if (__builtin_expect(!gate->biased, 0)) {
+    if (__builtin_expect(*gate->by_mutex, 0)) {
         pthread_mutex_lock(&gate->mutex);
         return;
     }
@@ -44,7 +46,7 @@ static inline void openib_gate_enter(struct openib_gate *gate)
  * thread. */
 static inline bool openib_gate_try_enter(struct openib_gate *gate)
 {
-    if (__builtin_expect(!gate->biased, 0) &&
+    if (__builtin_expect(*gate->by_mutex, 0) &&
         !atomic_load_explicit(&gate->wanted, memory_order_relaxed)) {
         return pthread_mutex_trylock(&gate->mutex) == 0;
     }
@@ -54,7 +56,7 @@ static inline bool openib_gate_try_enter(struct openib_gate *gate)
 
 static inline void openib_gate_leave(struct openib_gate *gate)
 {
-    if (__builtin_expect(!gate->biased, 0)) {
+    if (__builtin_expect(*gate->by_mutex, 0)) {
         pthread_mutex_unlock(&gate->mutex);
         return;
     }

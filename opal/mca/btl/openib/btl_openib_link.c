@@ -168,6 +168,7 @@ struct openib_link *openib_link_create(openib_peer_t *peer, struct openib_path *
         return NULL;
     }
     path->link = link;
+    openib.handshakes++;
     atomic_store_explicit(&openib.polling, true, memory_order_relaxed);
     openib_watchdog_start();
     return link;
@@ -206,6 +207,7 @@ static void become_ready(struct openib_link *link)
         return;
     }
     link->state = OPENIB_LINK_READY;
+    openib.handshakes--;
     count_as_connected(link);
     openib_log(20, "link %u to rank %u is ready on %s", link->id, link->peer->name.vpid,
                link->port->hca.name);
@@ -239,6 +241,7 @@ void openib_link_end(struct openib_link *link, const char *cause)
     openib_log(20, "link %u to rank %u ends: %s", link->id, link->peer->name.vpid,
                cause ? cause : "it is no longer needed");
     openib_route_link_ended(link, cause);
+    openib.handshakes -= link->state == OPENIB_LINK_CONNECTING;
     link->state = OPENIB_LINK_ENDED;
     link->cell->status->link_id = 0;
     kit_list_push_back(&ended, &link->node);

@@ -45,6 +45,7 @@ typedef struct mca_btl_base_endpoint_t {
     struct kit_list backlog; /* messages, in order over all lanes, so ob1 has little to reorder */
     struct openib_op *batch; /* the last of them, while more may join it */
     unsigned burst;          /* messages sent since progress was last called */
+    unsigned last_burst;
     unsigned burst_epoch;
     unsigned batch_room;       /* in messages */
     struct kit_list transfers; /* apart, so that RDMA never waits for the receiver's credits */

@@ -1,6 +1,8 @@
 /* The progress function: the only place that calls up into Open MPI, always outside the gate. */
 #include "opal/mca/btl/openib/btl_openib.h"
 
+#include <sched.h>
+
 #include "opal/mca/btl/openib/btl_openib_backlog.h"
 #include "opal/mca/btl/openib/btl_openib_completion.h"
 #include "opal/mca/btl/openib/btl_openib_problem.h"
@@ -78,6 +80,20 @@ static int call_back_done(void)
     return events;
 }
 
+/* A bound rank shares its core with the service thread, and polling would hold each step of a
+ * handshake up until the scheduler's next tick. */
+static inline void leave_idle(void)
+{
+    if (OPAL_UNLIKELY(openib.chain_waits)) {
+        openib_rqs_repost_chains();
+    }
+    bool awaits_service = openib.service_awake || openib.handshakes > 0;
+    openib_leave();
+    if (OPAL_UNLIKELY(awaits_service)) {
+        sched_yield();
+    }
+}
+
 int openib_progress(void)
 {
     if (!atomic_load_explicit(&openib.polling, memory_order_relaxed) ||
@@ -102,13 +118,15 @@ int openib_progress(void)
         events += call_back_done();
     }
 
-    if (OPAL_LIKELY(!openib.needs_application)) {
+    if (OPAL_UNLIKELY(openib.needs_application)) {
+        openib.needs_application = false;
         openib_leave();
-        return events;
+        openib_registrations_evict_if_requested();
+        openib_problems_show();
+    } else if (events == 0) {
+        leave_idle();
+    } else {
+        openib_leave();
     }
-    openib.needs_application = false;
-    openib_leave();
-    openib_registrations_evict_if_requested();
-    openib_problems_show();
     return events;
 }

@@ -22,6 +22,7 @@ static void attend(openib_peer_t *peer)
 {
     kit_timers_arm(&openib.timers, &peer->route_timer, 0);
     openib_service_wake();
+    atomic_store_explicit(&openib.polling, true, memory_order_relaxed);
 }
 
 static struct openib_link *ready_link(const struct openib_path *path)

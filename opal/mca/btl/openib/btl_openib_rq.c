@@ -42,6 +42,19 @@ void openib_rq_repost(struct openib_rq *rq)
     rq->idle_count = left;
 }
 
+void openib_rqs_repost_chains(void)
+{
+    openib.chain_waits = false;
+    for (unsigned i = 0; i < openib.device_count; i++) {
+        kit_list_for_each (node, &openib.devices[i]->shared_queues) {
+            struct openib_rq *rq = kit_container_of(node, struct openib_rq, node);
+            if (rq->idle_count >= rq->chain) {
+                openib_rq_repost(rq);
+            }
+        }
+    }
+}
+
 static void add_buffers(struct openib_rq *rq, struct openib_region *region, unsigned count)
 {
     size_t stride = stride_of(rq->lane);

@@ -67,13 +67,20 @@ void openib_rq_review(struct openib_link *link);
 void openib_rq_repost(struct openib_rq *rq);
 void openib_rq_arm_limit(struct openib_rq *rq);
 
+/* For a progress call that has nothing better to do. */
+void openib_rqs_repost_chains(void);
+
+/* While spare buffers last, reposting waits for a lull, so that it delays no reply. */
 static inline void openib_rq_recycle(struct openib_buffer *buffer)
 {
     struct openib_rq *rq = buffer->rq;
     buffer->request.next = rq->idle;
     rq->idle = &buffer->request;
-    if (++rq->idle_count >= rq->chain || rq->spare <= 0) {
+    rq->idle_count++;
+    if (OPAL_UNLIKELY(rq->spare <= 0)) {
         openib_rq_repost(rq);
+    } else if (rq->idle_count >= rq->chain) {
+        openib.chain_waits = true;
     }
 }
 

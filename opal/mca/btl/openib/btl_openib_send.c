@@ -7,8 +7,14 @@
 #include "opal/mca/btl/openib/btl_openib_problem.h"
 #include "opal/mca/btl/openib/btl_openib_service.h"
 
+/* Messages that a burst sends one by one before it is batched. */
+#define BURST_THRESHOLD 4
+
 /* A longer batch would keep the receiver idle while it fills. */
 #define LONGEST_BATCH 32
+
+/* After a burst of this many messages, the next is expected to be as long. */
+#define LONG_BURST 16
 
 /* The link on which a message can go this instant, or NULL. */
 static inline struct openib_link *open_link(const openib_peer_t *peer, unsigned lane)
@@ -141,16 +147,27 @@ struct parts {
     uint8_t tag;
 };
 
+/* ob1's header and a word of payload are too short to be worth a call. */
+static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t size)
+{
+    if (size >= 8 && size <= 16) {
+        memcpy(to, from, 8);
+        memcpy(to + size - 8, from + size - 8, 8);
+    } else {
+        memcpy(to, from, size);
+    }
+}
+
 static inline void copy_parts(uint8_t *to, const struct parts *parts)
 {
-    memcpy(to, parts->header, parts->header_size);
+    copy_bytes(to, parts->header, parts->header_size);
     if (parts->payload_size == 0) {
         return;
     }
     if (OPAL_LIKELY(!opal_convertor_need_buffers(parts->convertor))) {
         void *payload;
         opal_convertor_get_current_pointer(parts->convertor, &payload);
-        memcpy(to + parts->header_size, payload, parts->payload_size);
+        copy_bytes(to + parts->header_size, payload, parts->payload_size);
     } else {
         pack(parts->convertor, to + parts->header_size, parts->payload_size);
     }
@@ -181,9 +198,22 @@ static bool start_batch(openib_peer_t *peer, unsigned lane, size_t size)
     }
     openib_backlog_add(peer, batch);
     peer->batch = batch;
-    peer->batch_room = MIN(peer->burst, LONGEST_BATCH);
+    peer->batch_room = MIN(MAX(peer->burst, peer->last_burst), LONGEST_BATCH);
     openib_service_watch(OPENIB_WATCH_BATCH);
     return true;
+}
+
+/* Counts the sends to a peer between two progress calls. The first is never held back. */
+static inline bool is_bursting(openib_peer_t *peer)
+{
+    if (peer->burst_epoch != openib_progress_calls()) {
+        peer->burst_epoch = openib_progress_calls();
+        peer->last_burst = peer->burst;
+        peer->burst = 0;
+        return false;
+    }
+    return openib.batching &&
+           peer->burst >= (peer->last_burst >= LONG_BURST ? 1 : BURST_THRESHOLD);
 }
 
 static inline bool send_now(openib_peer_t *peer, const struct parts *parts, size_t size)
@@ -196,11 +226,7 @@ static inline bool send_now(openib_peer_t *peer, const struct parts *parts, size
     if (OPAL_UNLIKELY(!link)) {
         return false;
     }
-    if (peer->burst_epoch != openib_progress_calls()) {
-        peer->burst_epoch = openib_progress_calls();
-        peer->burst = 0;
-    } else if (peer->burst >= openib.burst_threshold && size <= OPENIB_BATCHED_MAX &&
-               start_batch(peer, lane, size)) {
+    if (is_bursting(peer) && size <= OPENIB_BATCHED_MAX && start_batch(peer, lane, size)) {
         return join_batch(peer, parts, size);
     }
     struct openib_op *op = openib_op_registered(size);

@@ -4,11 +4,11 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 
 #include "opal/mca/btl/openib/btl_openib_backlog.h"
 #include "opal/mca/btl/openib/btl_openib_completion.h"
 #include "opal/mca/btl/openib/btl_openib_events.h"
-#include "opal/mca/btl/openib/btl_openib_send.h"
 #include "opal/mca/btl/openib/btl_openib_watchdog.h"
 
 #define MOST_MODULES (OPENIB_MAX_PORTS * OPENIB_MAX_CPCS)
@@ -17,6 +17,7 @@
 static const uint64_t look_intervals[] = {0, 10 * OPENIB_MS, 2 * OPENIB_MS};
 
 #define RELAX_INTERVAL (200 * OPENIB_MS)
+#define SHORTEST_SLICE (OPENIB_MS / 10)
 
 /* An application that strands a batch is likely to do it again, so batching rests for a while. */
 #define BATCHING_REST (200 * OPENIB_MS)
@@ -24,8 +25,6 @@ static const uint64_t look_intervals[] = {0, 10 * OPENIB_MS, 2 * OPENIB_MS};
 static struct {
     pthread_t thread;
     bool running;
-
-    bool awake; /* it is serving, or has been woken; guarded by the gate */
 
     /* The thread's own. The wake-up comes first, then two for each device, then the modules. */
     struct pollfd fds[1 + 2 * OPENIB_MAX_PORTS + MOST_MODULES];
@@ -39,8 +38,8 @@ static struct {
 
 void openib_service_wake(void)
 {
-    if (service.running && !service.awake) {
-        service.awake = true;
+    if (service.running && !openib.service_awake) {
+        openib.service_awake = true;
         eventfd_write(service.fds[0].fd, 1);
     }
 }
@@ -55,7 +54,7 @@ static void relax(struct kit_timer *timer)
 static void resume_batching(struct kit_timer *timer)
 {
     (void) timer;
-    openib.burst_threshold = OPENIB_BURST_THRESHOLD;
+    openib.batching = true;
 }
 
 static struct kit_timer relax_timer = {.fire = relax};
@@ -65,7 +64,7 @@ static void stand_in_for_application(uint64_t now)
 {
     kit_list_for_each (node, &openib.waiting) {
         if (kit_container_of(node, openib_peer_t, waiting_node)->batch) {
-            openib.burst_threshold = UINT_MAX;
+            openib.batching = false;
             kit_timers_arm(&openib.timers, &batching_timer, now + BATCHING_REST);
         }
     }
@@ -110,7 +109,7 @@ static void serve(bool application_away, bool only_looking)
     if (service.fds[0].revents) {
         eventfd_read(service.fds[0].fd, &ignored);
     }
-    service.awake = true;
+    openib.service_awake = true;
     if (only_looking) {
         stand_in_for_application(kit_now_ns());
     }
@@ -130,7 +129,7 @@ static void serve(bool application_away, bool only_looking)
     service.deadline = MIN(deadline, kit_timers_next(&openib.timers));
     service.look_interval = look_intervals[openib.watch];
     service.progress_calls = openib_progress_calls();
-    service.awake = false;
+    openib.service_awake = false;
 }
 
 /* Outside the gate. True if something other than a look is due. */
@@ -160,9 +159,28 @@ static void close_all_links(void)
     kit_timers_cancel(&openib.timers, &batching_timer);
 }
 
+/* A bound rank's polling thread shares our core. From Linux 6.12 a thread that asks for short time
+ * slices preempts it on waking, instead of waiting some milliseconds for its turn. */
+static void ask_for_short_slices(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.runtime = SHORTEST_SLICE;
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+}
+
 static void *run(void *unused)
 {
     (void) unused;
+    ask_for_short_slices();
     for (bool stopping = false; !stopping;) {
         bool only_looking = !wait_for_work();
         unsigned calls = openib_progress_calls();
