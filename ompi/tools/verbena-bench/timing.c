@@ -122,16 +122,24 @@ static void doze_until_released_by(int rank)
     MPI_Recv(NULL, 0, MPI_BYTE, rank, TAG_RELEASE, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-/* The word spreads along a binary tree below rank 1, so the pair gains just one connection. */
+/* The word spreads along a binary tree below rank 1, so the pair gains just one connection. Answers
+ * come back up, so that no rank is still spinning on it when the pair starts its next test. */
 void bench_rejoin(const struct bench *bench)
 {
     int last_idle = bench->ranks - 2;
     int first_child = bench->rank == 0 ? 1 : 2 * bench->rank;
+    int last_child = 2 * bench->rank + 1 < last_idle ? 2 * bench->rank + 1 : last_idle;
 
     if (bench->other < 0) {
         doze_until_released_by(bench->rank / 2);
     }
-    for (int child = first_child; child <= 2 * bench->rank + 1 && child <= last_idle; child++) {
-        MPI_Ssend(NULL, 0, MPI_BYTE, child, TAG_RELEASE, MPI_COMM_WORLD);
+    for (int child = first_child; child <= last_child; child++) {
+        MPI_Send(NULL, 0, MPI_BYTE, child, TAG_RELEASE, MPI_COMM_WORLD);
+    }
+    for (int child = first_child; child <= last_child; child++) {
+        doze_until_released_by(child);
+    }
+    if (bench->other < 0) {
+        MPI_Send(NULL, 0, MPI_BYTE, bench->rank / 2, TAG_RELEASE, MPI_COMM_WORLD);
     }
 }

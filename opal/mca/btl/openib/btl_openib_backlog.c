@@ -86,6 +86,7 @@ struct openib_op *openib_batch_create(unsigned lane, size_t first_length)
  * most a quarter to its wait. */
 static void ask_for_credit(struct openib_link *link)
 {
+    link->one_way = true;
     if (link->probes > 0) {
         return;
     }

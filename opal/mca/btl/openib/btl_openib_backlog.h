@@ -15,8 +15,8 @@ void openib_backlog_pump_all(void);
 /* For a peer that has said goodbye, and so needs none of them. */
 void openib_backlog_drop_messages(openib_peer_t *peer);
 
-/* Messages up to this size may share a batch. */
-#define OPENIB_BATCHED_MAX 1024
+/* Messages up to this size may share a batch: 4 KiB and a header. */
+#define OPENIB_BATCHED_MAX 4160
 
 /* A registered batch for the lane, still empty. NULL if the lane is too small or no op is free. */
 struct openib_op *openib_batch_create(unsigned lane, size_t first_length);

@@ -24,7 +24,8 @@ struct openib_link {
     struct openib_qp *qp;
     uint64_t sent;
     uint16_t credit;
-    uint16_t low_water; /* with this many credits left, ask for more */
+    uint16_t low_water; /* with this many credits left, a one-way link asks for more */
+    bool one_way;       /* it ran out of credits, and no message has brought any since */
     uint32_t remote_route;
     unsigned in_flight;
     struct ibv_send_wr request;

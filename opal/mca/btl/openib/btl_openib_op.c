@@ -7,7 +7,7 @@
 
 #define GROWTH_BYTES     (48UL << 10)
 #define SMALL_POOL_BYTES (384UL << 10)
-#define LARGE_POOL_BYTES (768UL << 10)
+#define LARGE_POOL_BYTES (832UL << 10)
 
 struct openib_pool openib_pools[OPENIB_POOL_COUNT];
 

@@ -90,8 +90,8 @@ static inline void openib_post_numbered(struct openib_link *link, struct openib_
         openib_post(link, op, &link->request);
     }
     link->sent++;
-    if (OPAL_UNLIKELY(openib_link_credits(link) == link->low_water) && link->low_water > 1 &&
-        link->probes == 0) {
+    if (OPAL_UNLIKELY(link->one_way) && openib_link_credits(link) == link->low_water &&
+        link->low_water > 1 && link->probes == 0) {
         openib_post_probe(link);
     }
 }

@@ -27,6 +27,7 @@ static inline void openib_receive_on(struct openib_link *link, struct openib_buf
     link->arrived++;
     link->unconsumed++;
     if (link->credited) {
+        link->credited->one_way = false;
         openib_link_learn_credit(link->credited, le16toh(buffer->header->credit));
     }
     if (OPAL_LIKELY(le16toh(buffer->header->sequence) == stream->expected &&

@@ -228,8 +228,8 @@ int openib_rq_admit(struct openib_link *link)
             return error ? error : -EIO;
         }
     }
-    /* The first peers get much of the initial stock, and later ones a single buffer. */
-    unsigned share = (unsigned) (rq->shared ? MAX(rq->spare / 3, 1) : rq->spare);
+    /* The first peers get several buffers of the initial stock, and later ones a single one. */
+    unsigned share = (unsigned) (rq->shared ? MAX(rq->spare / 8, 1) : rq->spare);
     promise(link, MIN(share, rq->lane->max_window));
     link->until_review = OPENIB_REVIEW_INTERVAL(link->window);
     rq->links++;
