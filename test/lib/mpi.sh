@@ -62,7 +62,8 @@ hosts_of() {
     seq -s , -f "node%g:$2" "$1"
 }
 
-# Ranks outnumber the cores of every bed, which Open MPI cannot see.
+# Ranks outnumber the cores of every bed, which Open MPI cannot see. And it would dawdle for two
+# seconds over every job that aborts.
 job() {
     local entry entries
     IFS=, read -ra entries <<<"$1"
@@ -73,7 +74,7 @@ job() {
     done
     run "${launcher[@]}" mpirun -H "$(IFS=,; echo "${entries[*]}")" -np "$job_ranks" \
         --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 ${btls:+--mca btl "$btls"} \
-        --mca btl_openib_report 1 "${job_options[@]}" "$@"
+        --mca odls_base_sigkill_timeout 0 --mca btl_openib_report 1 "${job_options[@]}" "$@"
 }
 
 assert_passed() {
