@@ -23,7 +23,7 @@ library_calls() {
 }
 
 library_calls_with_workers() {
-    library_calls workers=3 srq_depth=64 send_depth=2 credits=4
+    library_calls workers=3 srq_depth=64 send_depth=2 credits=4 recv_depth=4
 }
 
 gateway_calls() {

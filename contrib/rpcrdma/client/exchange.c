@@ -122,11 +122,14 @@ static enum clnt_stat give_up(struct attempt *attempt, enum clnt_stat if_lost)
 }
 
 /* Under the loop's lock. A one-way call is still waited for if the server has yet to read it. */
-static enum clnt_stat send_and_wait(struct attempt *attempt, bool *detached)
+static enum clnt_stat send_and_wait(struct attempt *attempt, bool is_repeat, bool *detached)
 {
     struct exchange *exchange = attempt->exchange;
     struct link *link = exchange->link;
-    if (!link_await_credit(link, exchange->deadline_us)) {
+    if (exchange->holds_credit) {
+        exchange->holds_credit = false;
+        link_release_held(link);
+    } else if (!link_await_credit(link, exchange->deadline_us)) {
         return give_up(attempt, RPC_CANTSEND);
     }
     size_t length = attempt->header.procedure == WIRE_MSG ? exchange->call->length : 0;
@@ -140,9 +143,14 @@ static enum clnt_stat send_and_wait(struct attempt *attempt, bool *detached)
         *detached = true;
         return conn_is_closing(attempt->conn) ? give_up(attempt, RPC_CANTSEND) : RPC_SUCCESS;
     }
-    struct pending pending = {.xid = exchange->xid, .header = &attempt->header};
+    struct pending pending = {.xid = exchange->xid,
+                              .may_be_held = attempt->conn->agreed.extension &&
+                                             !exchange->one_way && !is_repeat,
+                              .header = &attempt->header};
     link_send(link, &pending, transfer);
-    if (!link_await_answer(&pending, exchange->deadline_us)) {
+    bool answered = link_await_answer(&pending, exchange->deadline_us);
+    exchange->holds_credit = pending.held;
+    if (!answered) {
         return give_up(attempt, RPC_CANTRECV);
     }
     attempt->payload = pending.payload;
@@ -219,7 +227,7 @@ static enum clnt_stat converse(struct attempt *attempt, bool is_repeat, uint32_t
 {
     bool detached = false;
     loop_lock(attempt->conn->loop);
-    enum clnt_stat status = send_and_wait(attempt, &detached);
+    enum clnt_stat status = send_and_wait(attempt, is_repeat, &detached);
     if (status == RPC_SUCCESS && !detached && !attempt->exchange->one_way) {
         if (attempt->header.procedure != WIRE_ERROR) {
             status = take_reply(attempt) ? RPC_CANTRECV : RPC_SUCCESS;
@@ -275,6 +283,11 @@ enum clnt_stat exchange_run(struct exchange *exchange, struct problem *problem)
     } else {
         exchange->reply_room = note;
         status = try_once(exchange, true, &note, problem);
+    }
+    if (exchange->holds_credit) {
+        loop_lock(exchange->link->conn.loop);
+        link_release_held(exchange->link);
+        loop_unlock(exchange->link->conn.loop);
     }
     /* Only the end of the connection makes the server let go of a reply that was not fetched. */
     exchange->spoils_link |= status != RPC_SUCCESS;

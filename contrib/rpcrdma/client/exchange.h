@@ -16,6 +16,7 @@ struct exchange {
     size_t result_size;
     size_t reply_room; /* how long the rest of the reply may be */
     bool one_way;      /* the reply is of no interest */
+    bool holds_credit; /* while the server keeps a reply that did not fit */
 
     /* The outcome. */
     struct buffer *reply; /* for the caller to put */

@@ -175,6 +175,9 @@ static void received(struct conn *conn, const uint8_t *message, size_t size)
     conn->stats.errors += header.procedure == WIRE_ERROR && header.note == 0;
     link->credits = MAX(MIN(header.credits, conn->options->credits), 1);
     link->outstanding--;
+    pending->held = pending->may_be_held && header.procedure == WIRE_ERROR && header.note != 0 &&
+                    header.note != WIRE_NOTE_NO_REPLY;
+    link->held += pending->held;
     link->last_used_us = kit_now_us();
     if (!pending->detached) {
         answer(pending, &header, payload, length);
@@ -302,12 +305,18 @@ void link_free(struct link *link)
 static bool has_credit(const void *subject)
 {
     const struct link *link = subject;
-    return link->outstanding < link->credits || conn_is_closing(&link->conn);
+    return link->outstanding + link->held < link->credits || conn_is_closing(&link->conn);
 }
 
 bool link_await_credit(struct link *link, uint64_t deadline_us)
 {
     return wait_for(link, has_credit, link, deadline_us) && !conn_is_closing(&link->conn);
+}
+
+void link_release_held(struct link *link)
+{
+    link->held--;
+    loop_notify(link->conn.loop, &link->changed);
 }
 
 void link_send(struct link *link, struct pending *pending, struct transfer *transfer)

@@ -10,6 +10,8 @@ struct pending {
     uint32_t xid;
     bool answered;
     bool detached;              /* nobody waits; the link frees it */
+    bool may_be_held;           /* the server may keep the reply, and ask for room */
+    bool held;                  /* it has, so the call keeps its credit for the repeat */
     struct wire_header *header; /* receives the answer's, unless detached */
     struct buffer *payload;     /* what followed it */
     struct link *link;
@@ -24,6 +26,7 @@ struct link {
     uint64_t last_used_us;
     struct kit_list pending;
     unsigned outstanding;
+    unsigned held;
     unsigned credits;
 };
 
@@ -46,6 +49,9 @@ void link_free(struct link *link);
 /* Each returns false at the deadline, or if the connection is lost. */
 bool link_await_credit(struct link *link, uint64_t deadline_us);
 bool link_await_answer(struct pending *pending, uint64_t deadline_us);
+
+/* Frees a held call's credit, for its repeat to spend at once or because there will be none. */
+void link_release_held(struct link *link);
 
 /* Spends a credit, and takes over the transfer. */
 void link_send(struct link *link, struct pending *pending, struct transfer *transfer);

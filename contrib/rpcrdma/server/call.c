@@ -204,7 +204,7 @@ void call_reply(struct call *call, struct buffer *reply)
     send_reply(call);
 }
 
-static bool resume_held_call(struct peer *peer, const struct wire_header *header)
+bool call_resume_held(struct peer *peer, const struct wire_header *header)
 {
     kit_list_for_each (node, &peer->calls) {
         struct call *call = call_of(node);
@@ -257,9 +257,6 @@ static struct call *call_new(struct peer *peer, const struct wire_header *header
 void call_arrived(struct peer *peer, const struct wire_header *header, const uint8_t *payload,
                   size_t length)
 {
-    if (peer->conn.agreed.extension && resume_held_call(peer, header)) {
-        return;
-    }
     size_t total = check_limits(peer, header, length);
     if (total == 0) {
         return;

@@ -38,6 +38,8 @@ static void received(struct conn *conn, const uint8_t *message, size_t size)
         if (peer->server->ops->backward_reply) {
             peer->server->ops->backward_reply(peer, header.credits, payload, length);
         }
+    } else if (verdict == WIRE_OK && !peer->server->draining && call_resume_held(peer, &header)) {
+        return; /* on the credit that it already had */
     } else if (peer->call_count + conn->sends.waiting_answers >= conn->options->recv_depth) {
         conn->stats.errors++;
         conn_close(conn, EPROTO, "the client has more calls in flight than its %u credits",

@@ -124,6 +124,8 @@ void listener_close(struct server *server);
 extern const struct conn_ops peer_conn_ops;
 void peer_release(struct peer *peer);
 
+/* False unless the header repeats a call whose reply is waiting for room. */
+bool call_resume_held(struct peer *peer, const struct wire_header *header);
 void call_arrived(struct peer *peer, const struct wire_header *header, const uint8_t *payload,
                   size_t length);
 
