@@ -41,6 +41,9 @@ void openib_post_hello(struct openib_link *link, const struct openib_link *about
         return;
     }
     struct openib_link_info info = openib_link_describe(about);
+    if (about != link) {
+        info.credit = 0; /* the header has the count, which is past what a new link may be given */
+    }
     struct kit_writer writer = kit_writer_on(openib_op_payload(op), op->length);
     openib_link_info_put(&writer, &info);
     op->length = (uint32_t) writer.used;

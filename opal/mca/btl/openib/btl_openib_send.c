@@ -212,8 +212,7 @@ static inline bool is_bursting(openib_peer_t *peer)
         peer->burst = 0;
         return false;
     }
-    return openib.batching &&
-           peer->burst >= (peer->last_burst >= LONG_BURST ? 1 : BURST_THRESHOLD);
+    return openib.batching && peer->burst >= (peer->last_burst >= LONG_BURST ? 1 : BURST_THRESHOLD);
 }
 
 static inline bool send_now(openib_peer_t *peer, const struct parts *parts, size_t size)
