@@ -264,11 +264,11 @@ void openib_rq_review(struct openib_link *link)
     if (wanted < link->window) {
         link->withheld += link->window - wanted;
         link->window = wanted;
-    } else if (wanted > link->window && link->withheld == 0) {
+    } else if (link->withheld == 0) {
         int more = (int) (wanted - link->window);
         openib_rq_repost(rq);
-        /* Some spare buffers let the used ones be reposted in chains. */
-        int lacking = more + (rq->shared ? (int) rq->chain : 0) - rq->spare;
+        /* Some spare buffers let the used ones be reposted in chains, and in a lull. */
+        int lacking = more + (rq->shared ? 2 * (int) rq->chain : 0) - rq->spare;
         int allowed = wanted <= LEAST_BUSY_WINDOW ? more - rq->spare : 0;
         allowed = MAX(allowed, (int) (budget + rq->links) - (int) rq->buffers);
         if (MIN(lacking, allowed) > 0) {
