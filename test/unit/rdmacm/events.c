@@ -164,6 +164,23 @@ static void the_asked_side_accepts_with_the_smaller_depths(void **state)
     stage_close();
 }
 
+static void a_disconnect_waits_while_the_port_is_down(void **state)
+{
+    (void) state;
+    stage_reset();
+    assert_true(stage_open());
+    deal(RDMA_CM_EVENT_CONNECT_REQUEST, 0, &request);
+    stage.port_is_down = true;
+    stage.module->close(stage.module, &stage.link);
+    deal(RDMA_CM_EVENT_DISCONNECTED, 0, NULL);
+    assert_true(stage_skip_ahead());
+    assert_true(stage.disconnects == 0 && stage.closings == 0 && stage.live_ids == 2);
+    stage.port_is_down = false;
+    assert_true(stage_skip_ahead());
+    assert_int_equal(stage.disconnects, 1);
+    stage_close();
+}
+
 static void strangers_refusals_and_broken_qps_are_rejected(void **state)
 {
     (void) state;
@@ -297,6 +314,7 @@ int main(void)
         cmocka_unit_test(a_connect_error_is_a_reject_only_by_parameter),
         cmocka_unit_test(a_strange_answer_or_address_fails_the_link),
         cmocka_unit_test(the_asked_side_accepts_with_the_smaller_depths),
+        cmocka_unit_test(a_disconnect_waits_while_the_port_is_down),
         cmocka_unit_test(strangers_refusals_and_broken_qps_are_rejected),
         cmocka_unit_test(ranks_take_consecutive_ports_and_keep_them_when_the_address_moves),
         cmocka_unit_test(after_removal_of_the_device_links_fail_at_once),

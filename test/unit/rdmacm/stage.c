@@ -156,6 +156,15 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     return stage.modify_error;
 }
 
+int(ibv_query_port)(struct ibv_context *context, uint8_t port_num,
+                    struct _compat_ibv_port_attr *port_attr)
+{
+    assert_true(context == &verbs && port_num == stage.port.number);
+    ((struct ibv_port_attr *) port_attr)->state =
+        stage.port_is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE;
+    return 0;
+}
+
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
     assert_non_null(channel);

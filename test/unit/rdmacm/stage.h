@@ -11,6 +11,7 @@ struct stage {
     mca_cpc_port_t port;
     int ports_taken_below; /* binding a lower port number fails */
     bool has_af_ib;
+    bool port_is_down;
     int modify_error;
     bool refuses_offers;
 

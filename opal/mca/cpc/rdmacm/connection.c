@@ -25,13 +25,15 @@ struct rdmacm_connection *rdmacm_connection_create(struct rdmacm_module *module,
 void rdmacm_connection_drop_id(struct rdmacm_connection *connection, enum rdmacm_state state)
 {
     kit_timers_cancel(&connection->module->timers, &connection->timer);
-    if (connection->id) {
-        if (connection->state == RDMACM_CONNECTED) {
+    bool connected = connection->state == RDMACM_CONNECTED;
+    if (connection->id &&
+        !(connected && rdmacm_parting_put_off(connection->module, connection->id))) {
+        if (connected) {
             rdma_disconnect(connection->id);
         }
         rdma_destroy_id(connection->id);
-        connection->id = NULL;
     }
+    connection->id = NULL;
     connection->state = state;
 }
 
@@ -130,7 +132,11 @@ static void handle_when_connected(struct rdmacm_connection *connection,
 void rdmacm_connection_handle(struct rdmacm_connection *connection,
                               const struct rdmacm_event *event)
 {
-    if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+    if (connection->state == RDMACM_PARTING) {
+        if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+            rdmacm_parting_end(connection);
+        }
+    } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
         connection->module->device_removed = true;
         rdmacm_connection_fail(connection, "the local RDMA device was removed");
     } else if (event->type == RDMA_CM_EVENT_ADDR_CHANGE) {

@@ -74,6 +74,7 @@ static void close_link(mca_cpc_module_t *super, mca_cpc_link_t *link)
 static void finalize(mca_cpc_module_t *super)
 {
     struct rdmacm_module *module = module_of(super);
+    rdmacm_partings_end(module);
     rdmacm_listener_close(module);
     if (module->channel) {
         rdma_destroy_event_channel(module->channel);
@@ -119,6 +120,7 @@ mca_cpc_module_t *rdmacm_module_create(const mca_cpc_port_t *port, const mca_cpc
         .host = host,
         .settings = *settings,
     };
+    kit_list_init(&module->partings);
     if (!open_channel(module, reason) || !rdmacm_listener_open(module, reason)) {
         finalize(&module->super);
         return NULL;

@@ -4,6 +4,7 @@
 
 #include <rdma/rdma_cma.h>
 
+#include "opal/mca/common/kit/list.h"
 #include "opal/mca/common/kit/timers.h"
 #include "opal/mca/cpc/rdmacm/wire.h"
 
@@ -38,6 +39,7 @@ struct rdmacm_module {
         *listener; /* its context is NULL; a connection's id points to the connection */
     struct kit_timer listen_again;
     bool device_removed;
+    struct kit_list partings;
 };
 
 /* An event that has been acknowledged already, so that its handler is free to destroy the id. */
@@ -55,7 +57,8 @@ enum rdmacm_state {
     RDMACM_RESOLVING_ROUTE,
     RDMACM_CONNECTING,
     RDMACM_CONNECTED,
-    RDMACM_ENDED, /* reported to the transport, which will close the link */
+    RDMACM_ENDED,   /* reported to the transport, which will close the link */
+    RDMACM_PARTING, /* without a link: only the disconnect is left to send */
 };
 
 struct rdmacm_connection {
@@ -69,6 +72,8 @@ struct rdmacm_connection {
     struct rdmacm_contact peer;
     int retries;
     struct kit_timer timer; /* ends a pause, or the wait for an event that was lost */
+
+    struct kit_list parting_node;
 };
 
 /* module.c */
@@ -114,6 +119,12 @@ struct rdma_conn_param rdmacm_connection_parameters(const struct rdmacm_connecti
 void rdmacm_active_start(struct rdmacm_module *module, mca_cpc_link_t *link);
 /* For a connection that is not yet connected. */
 void rdmacm_active_handle(struct rdmacm_connection *connection, const struct rdmacm_event *event);
+
+/* parting.c */
+/* If the port is down, takes over a connected id, to disconnect it when the port is back. */
+bool rdmacm_parting_put_off(struct rdmacm_module *module, struct rdma_cm_id *id);
+void rdmacm_parting_end(struct rdmacm_connection *parting);
+void rdmacm_partings_end(struct rdmacm_module *module);
 
 /* passive.c */
 void rdmacm_passive_answer(struct rdmacm_module *module, const struct rdmacm_event *request);
