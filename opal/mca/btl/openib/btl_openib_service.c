@@ -19,8 +19,10 @@ static const uint64_t look_intervals[] = {0, 10 * OPENIB_MS, 2 * OPENIB_MS};
 #define RELAX_INTERVAL (200 * OPENIB_MS)
 #define SHORTEST_SLICE (OPENIB_MS / 10)
 
-/* An application that strands a batch is likely to do it again, so batching rests for a while. */
-#define BATCHING_REST (200 * OPENIB_MS)
+/* An application that strands a batch may do it again, or may only have lost its core. So batching
+ * rests, for twice as long each time that it happens soon after the last. */
+#define SHORTEST_REST (10 * OPENIB_MS)
+#define LONGEST_REST  (200 * OPENIB_MS)
 
 static struct {
     pthread_t thread;
@@ -34,6 +36,8 @@ static struct {
     uint64_t deadline;
     uint64_t look_interval;
     unsigned progress_calls; /* at the last look */
+    uint64_t rest;
+    uint64_t rest_ends;
 } service;
 
 void openib_service_wake(void)
@@ -60,12 +64,20 @@ static void resume_batching(struct kit_timer *timer)
 static struct kit_timer relax_timer = {.fire = relax};
 static struct kit_timer batching_timer = {.fire = resume_batching};
 
+static void rest_batching(uint64_t now)
+{
+    bool again = now < service.rest_ends + OPENIB_SECOND;
+    service.rest = again ? MIN(2 * service.rest, LONGEST_REST) : SHORTEST_REST;
+    service.rest_ends = now + service.rest;
+    openib.batching = false;
+    kit_timers_arm(&openib.timers, &batching_timer, service.rest_ends);
+}
+
 static void stand_in_for_application(uint64_t now)
 {
     kit_list_for_each (node, &openib.waiting) {
-        if (kit_container_of(node, openib_peer_t, waiting_node)->batch) {
-            openib.batching = false;
-            kit_timers_arm(&openib.timers, &batching_timer, now + BATCHING_REST);
+        if (openib.batching && kit_container_of(node, openib_peer_t, waiting_node)->batch) {
+            rest_batching(now);
         }
     }
     openib_drain();
