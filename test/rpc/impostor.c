@@ -68,13 +68,25 @@ static void finish(struct raw *raw)
     raw_close(raw);
 }
 
+/* iWARP has no refusal: the connection ends, and a write has completed by then. */
+static void expect_refusal(struct raw *raw, enum ibv_wc_status status, bool of_write)
+{
+    if (raw->id->verbs->device->transport_type != IBV_TRANSPORT_IWARP) {
+        CHECK(status == IBV_WC_REM_ACCESS_ERR);
+        return;
+    }
+    CHECK(of_write || status != IBV_WC_SUCCESS);
+    raw_await_disconnect(raw);
+}
+
 static void come_back_later(bool to_write)
 {
     struct long_call call = take_long_call();
     answer(call.raw, call.xid, SYSTEM_ERR);
     answer(call.raw, take_null_call(call.raw), SUCCESS);
-    CHECK((to_write ? write_to(call.raw, call.reply) : read_from(call.raw, call.call)) ==
-          IBV_WC_REM_ACCESS_ERR);
+    expect_refusal(call.raw,
+                   to_write ? write_to(call.raw, call.reply) : read_from(call.raw, call.call),
+                   to_write);
 }
 
 static void read_later(void)
@@ -91,14 +103,14 @@ static void read_beyond(void)
 {
     struct long_call call = take_long_call();
     call.call.length++;
-    CHECK(read_from(call.raw, call.call) == IBV_WC_REM_ACCESS_ERR);
+    expect_refusal(call.raw, read_from(call.raw, call.call), false);
 }
 
 static void read_reply_chunk(void)
 {
     struct long_call call = take_long_call();
     call.reply.length = 64;
-    CHECK(read_from(call.raw, call.reply) == IBV_WC_REM_ACCESS_ERR);
+    expect_refusal(call.raw, read_from(call.raw, call.reply), false);
 }
 
 static void overstate(void)
