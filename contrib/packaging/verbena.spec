@@ -112,6 +112,7 @@ install -D -m 644 contrib/packaging/verbena-rpc-gateway.default \
 %files ibacm
 %license LICENSE
 %{_libdir}/ibacm/libibacm_verbena.so
+%{_mandir}/man7/ibacm_verbena.7*
 
 %files rpc
 %license LICENSE

@@ -6,6 +6,16 @@
 #include "opal/mca/btl/openib/btl_openib_region.h"
 #include "opal/mca/common/kit/hash.h"
 
+/* The cache passes registrations between threads by atomics that ThreadSanitizer cannot see. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define FROM_CACHE(cached) __tsan_acquire(cached)
+#define TO_CACHE(cached)   __tsan_release(cached)
+#else
+#define FROM_CACHE(cached) ((void) 0)
+#define TO_CACHE(cached)   ((void) 0)
+#endif
+
 struct registration {
     mca_rcache_base_registration_t cached;
     struct openib_keys keys;
@@ -48,9 +58,11 @@ static int pin(void *unused, void *base, size_t size, mca_rcache_base_registrati
 {
     (void) unused;
     struct registration *registration = (struct registration *) cached;
+    FROM_CACHE(cached);
     registration->users = 0;
     int error = openib_keys_register(&registration->keys, 0, base, size,
                                      verbs_access(cached->access_flags));
+    TO_CACHE(cached);
     if (error) {
         last_error = -error;
         /* This answer makes the cache evict and try again. */
@@ -63,7 +75,9 @@ static int pin(void *unused, void *base, size_t size, mca_rcache_base_registrati
 static int unpin(void *unused, mca_rcache_base_registration_t *cached)
 {
     (void) unused;
+    FROM_CACHE(cached);
     openib_keys_deregister(&((struct registration *) cached)->keys);
+    TO_CACHE(cached);
     registered_bytes -= (size_t) (cached->bound - cached->base) + 1;
     return OPAL_SUCCESS;
 }
@@ -144,6 +158,7 @@ mca_btl_base_registration_handle_t *openib_register_mem(mca_btl_base_module_t *m
         warn_once(size, last_error);
         return NULL;
     }
+    FROM_CACHE(cached);
     struct registration *registration = (struct registration *) cached;
     if (allows_atomics(registration) && !add_user(registration)) {
         cache->rcache_deregister(cache, cached);
@@ -163,6 +178,7 @@ int openib_deregister_mem(mca_btl_base_module_t *module, mca_btl_base_registrati
     if (allows_atomics(registration)) {
         remove_user(registration);
     }
+    TO_CACHE(&registration->cached);
     return cache->rcache_deregister(cache, &registration->cached);
 }
 

@@ -1,8 +1,8 @@
 /*
  * Disconnects that wait for the port to come back.
  *
- * One that is sent while the port is down is lost. On Soft-RoCE it also breaks the kernel's own
- * management QP, after which the device can make no connection until it is created again.
+ * One that is sent while the port is down is lost. On Soft-RoCE, later connect requests from that
+ * device have then gone unanswered for good.
  */
 #include <stdlib.h>
 
