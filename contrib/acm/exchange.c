@@ -144,7 +144,7 @@ void exchange_begin(struct exchange *exchange, struct lane *lane)
     fill_slots(lane);
 }
 
-void exchange_restart(struct exchange *exchange)
+static void exchange_restart(struct exchange *exchange)
 {
     if (exchange->lane && exchange->tries_made) {
         forget_id(exchange);

@@ -61,13 +61,10 @@ void lane_close(struct lane *lane);
 /* The exchange that a reply belongs to, or NULL. */
 struct exchange *lane_match(struct lane *lane, uint64_t tid);
 
-/* exchange_restart for all. */
+/* Sends afresh all that has been sent, and ignores replies to earlier tries. */
 void lane_restart(struct lane *lane);
 
 void exchange_begin(struct exchange *exchange, struct lane *lane);
-
-/* Sends it afresh, if it has been sent, and ignores replies to earlier tries. */
-void exchange_restart(struct exchange *exchange);
 
 /* Harmless on one that is not under way. */
 void exchange_end(struct exchange *exchange);

@@ -67,14 +67,6 @@ void address_set_port(struct sockaddr_storage *address, uint16_t port)
     memcpy((char *) address + PORT_OFFSET, &port, sizeof(port));
 }
 
-bool address_is_wildcard(const struct sockaddr_storage *address)
-{
-    if (address->ss_family == AF_INET6) {
-        return IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *) address)->sin6_addr);
-    }
-    return ((const struct sockaddr_in *) address)->sin_addr.s_addr == INADDR_ANY;
-}
-
 const char *address_format(const struct sockaddr_storage *address, char text[ADDRESS_TEXT_SIZE])
 {
     char ip[INET6_ADDRSTRLEN];

@@ -22,7 +22,6 @@ struct sockaddr_storage address_copy(const struct sockaddr *address);
 socklen_t address_size(const struct sockaddr_storage *address);
 uint16_t address_port(const struct sockaddr_storage *address);
 void address_set_port(struct sockaddr_storage *address, uint16_t port);
-bool address_is_wildcard(const struct sockaddr_storage *address);
 
 /* "10.0.0.1:20049" or "[fd00::1]:20049". Returns `text`. */
 const char *address_format(const struct sockaddr_storage *address, char text[ADDRESS_TEXT_SIZE]);

@@ -208,7 +208,10 @@ static void addresses_survive_the_wire_and_nonsense_does_not(void **state)
         struct kit_reader reader = kit_reader_on(wire, sizeof(wire));
         bool valid = sent.mtu >= 1 && sent.mtu <= 5 && sent.link >= 1 && sent.link <= 3;
         assert_int_equal(hca_address_decode(&reader, &got), valid ? 0 : -EBADMSG);
-        assert_true(!valid || (hca_address_equal(&sent, &got) && sent.mtu == got.mtu));
+        if (valid) {
+            assert_true(got.link == sent.link && got.lid == sent.lid && got.mtu == sent.mtu);
+            assert_memory_equal(&got.gid, &sent.gid, sizeof(got.gid));
+        }
         reader = kit_reader_on(wire, kit_prng_below(&prng, sizeof(wire)));
         assert_int_equal(hca_address_decode(&reader, &got), -EBADMSG);
     }

@@ -4,7 +4,6 @@
 
 #include "opal/mca/btl/openib/btl_openib_peer.h"
 
-/* Messages that a burst sends one by one, so that a few in a row are not delayed either. */
 mca_btl_base_descriptor_t *openib_alloc(mca_btl_base_module_t *module, openib_peer_t *peer,
                                         uint8_t order, size_t size, uint32_t flags);
 int openib_free(mca_btl_base_module_t *module, mca_btl_base_descriptor_t *descriptor);

@@ -45,12 +45,6 @@ int hca_address_decode(struct kit_reader *reader, struct hca_address *address)
     return 0;
 }
 
-bool hca_address_equal(const struct hca_address *a, const struct hca_address *b)
-{
-    return a->link == b->link && a->lid == b->lid &&
-           memcmp(a->gid.raw, b->gid.raw, sizeof(a->gid.raw)) == 0;
-}
-
 void hca_address_to_ah_attr(const struct hca_port *port, const struct hca_address *remote,
                             uint8_t service_level, struct ibv_ah_attr *attr)
 {

@@ -42,9 +42,6 @@ void hca_address_encode(struct kit_writer *writer, const struct hca_address *add
 /* -EBADMSG if it is cut short, or its link kind or MTU does not exist. */
 int hca_address_decode(struct kit_reader *reader, struct hca_address *address);
 
-/* Whether both name one port. The MTU is not compared. */
-bool hca_address_equal(const struct hca_address *a, const struct hca_address *b);
-
 /* The way from `port` to `remote`. It has a GRH on RoCE, towards another InfiniBand subnet and
  * where the port demands one, with a hop limit that lets it through routers. */
 void hca_address_to_ah_attr(const struct hca_port *port, const struct hca_address *remote,

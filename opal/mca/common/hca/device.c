@@ -63,10 +63,22 @@ int hca_device_list_get(struct hca_device_list *list)
     return 0;
 }
 
+static void close_device(struct hca_device *device)
+{
+    if (device->pd) {
+        ibv_dealloc_pd(device->pd);
+        device->pd = NULL;
+    }
+    if (device->context) {
+        ibv_close_device(device->context);
+        device->context = NULL;
+    }
+}
+
 void hca_device_list_free(struct hca_device_list *list)
 {
     for (int i = 0; i < list->count; i++) {
-        hca_device_close(&list->devices[i]);
+        close_device(&list->devices[i]);
     }
     free(list->devices);
     if (list->verbs) {
@@ -78,7 +90,7 @@ void hca_device_list_free(struct hca_device_list *list)
 static int fail_to_open(struct hca_device *device, const char *call, int error)
 {
     kit_log(KIT_LOG_INFO, "%s: %s failed: %s", device->name, call, strerror(-error));
-    hca_device_close(device);
+    close_device(device);
     device->failed_call = call;
     device->error = error;
     return error;
@@ -107,16 +119,4 @@ int hca_device_open(struct hca_device *device)
     device->error = 0;
     device->failed_call = NULL;
     return 0;
-}
-
-void hca_device_close(struct hca_device *device)
-{
-    if (device->pd) {
-        ibv_dealloc_pd(device->pd);
-        device->pd = NULL;
-    }
-    if (device->context) {
-        ibv_close_device(device->context);
-        device->context = NULL;
-    }
 }

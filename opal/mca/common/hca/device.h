@@ -38,7 +38,4 @@ void hca_device_list_free(struct hca_device_list *list);
  */
 int hca_device_open(struct hca_device *device);
 
-/* Harmless on a device that is not open. */
-void hca_device_close(struct hca_device *device);
-
 #endif

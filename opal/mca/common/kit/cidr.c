@@ -22,7 +22,8 @@ static const uint8_t *bytes_of(const struct sockaddr_storage *address)
     }
 }
 
-int kit_cidr_parse(struct kit_token text, struct kit_cidr *cidr)
+/* "10.1.0.0/16", "fd00::/8", or a bare address, which stands for itself. Returns 0 or -EINVAL. */
+static int parse(struct kit_token text, struct kit_cidr *cidr)
 {
     struct kit_token suffix;
     bool has_suffix = kit_token_split(&text, '/', &suffix);
@@ -68,7 +69,7 @@ int kit_cidr_list_check(const char *list, struct kit_token *bad)
 {
     struct kit_cidr cidr;
     while (kit_token_next(&list, bad)) {
-        if (kit_cidr_parse(*bad, &cidr) != 0) {
+        if (parse(*bad, &cidr) != 0) {
             return -EINVAL;
         }
     }
@@ -80,7 +81,7 @@ bool kit_cidr_list_contains(const char *list, const struct sockaddr_storage *add
     struct kit_token item;
     struct kit_cidr cidr;
     while (kit_token_next(&list, &item)) {
-        if (kit_cidr_parse(item, &cidr) == 0 && kit_cidr_contains(&cidr, address)) {
+        if (parse(item, &cidr) == 0 && kit_cidr_contains(&cidr, address)) {
             return true;
         }
     }

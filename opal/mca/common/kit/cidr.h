@@ -15,9 +15,6 @@ struct kit_cidr {
     uint8_t bytes[16]; /* IPv4 uses the first four */
 };
 
-/* "10.1.0.0/16", "fd00::/8", or a bare address, which stands for itself. Returns 0 or -EINVAL. */
-int kit_cidr_parse(struct kit_token text, struct kit_cidr *cidr);
-
 /* The network of that length around an address. Returns 0, or -EINVAL if it is not an IP address.
  */
 int kit_cidr_around(const struct sockaddr_storage *address, unsigned prefix_length,

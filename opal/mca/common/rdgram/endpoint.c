@@ -265,7 +265,6 @@ bool rdgram_peer_transmit(struct rdgram_peer *peer, const struct rdgram_route *r
 static bool decode_and_count(struct rdgram *rdgram, const void *bytes, size_t length,
                              struct rdgram_packet *packet)
 {
-    rdgram->counters.packets_received++;
     switch (rdgram_decode(bytes, length, rdgram->config.token, packet)) {
     case RDGRAM_PACKET_GOOD:
         return true;

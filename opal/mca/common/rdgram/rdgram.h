@@ -101,7 +101,6 @@ struct rdgram_counters {
     uint64_t messages_sent; /* and acknowledged */
     uint64_t messages_received;
     uint64_t packets_sent;
-    uint64_t packets_received;
     uint64_t retransmits;
     uint64_t streams_failed;
     uint64_t route_changes;
