@@ -63,6 +63,8 @@ set -uo pipefail
 # shellcheck source=test/lib/assert.sh
 . "$VERBENA_SOURCE/test/lib/assert.sh"
 
+# Suites name their programs at the top level, so this cannot wait for run_tests.
+VERBENA_BUILD=${VERBENA_BUILD:-$(work_folder)/build} || exit
 export VERBENA_BED=host
 harness_suite=$(realpath "$0")
 harness_guest_options=()
@@ -118,9 +120,6 @@ harness_limit_of() {
 }
 
 harness_find_build() {
-    if [[ -z ${VERBENA_BUILD-} ]]; then
-        VERBENA_BUILD=$(work_folder)/build || exit
-    fi
     [[ -f $VERBENA_BUILD/Makefile ]] ||
         die "no build in $VERBENA_BUILD: set VERBENA_BUILD, or run 'contrib/runtests build'"
     VERBENA_BUILD=$(realpath "$VERBENA_BUILD")
