@@ -1,0 +1,168 @@
+# shellcheck shell=bash
+# The ways in which verbs transports have failed their users, the code that prevents each, and the
+# test that notices when that code is gone. test/faults/mutate reads this.
+#
+#     mechanism TITLE FILE CODE WHAT-REPLACES-IT SUITE TEST
+
+btl=opal/mca/btl/openib/btl_openib
+hca=opal/mca/common/hca
+rdmacm=opal/mca/cpc/rdmacm
+
+# Starting
+
+mechanism "A RoCE port needs no parameters" $hca/address.c \
+    'port->link != HCA_LINK_IB || !same_subnet || port->grh_required' \
+    'port->link == HCA_LINK_IB && !same_subnet' \
+    mpi/layouts test_untuned_roce
+mechanism "rdmacm needs no per-peer queue" ${btl}_qp.c \
+    'init.srq = rq->srq;' '' \
+    mpi/layouts test_queues_two_shared_rdmacm
+mechanism "A peer that was never added may connect" ${btl}_connect.c \
+    'path = peer ? ' 'path = peer && peer->card ? ' \
+    mpi/fabric test_udcm_ib_collectives
+mechanism "Nothing is pinned when another PML wins" ${btl}_component.c \
+    'return go_public();' 'return openib_pools_stock() == 0 && go_public();' \
+    mpi/guest test_another_pml_wins
+mechanism "A host without a device is silent" ${btl}_port.c \
+    'if (error == -ENOMEM ||' 'if (host_devices.count == 0 || error == -ENOMEM ||' \
+    mpi/parameters test_silent_without_rdma
+mechanism "A failure without errno is not blamed on an older one" $hca/device.c \
+    $'errno = 0;\n    int error = kit_status_error(ibv_query_device' \
+    'int error = kit_status_error(ibv_query_device' \
+    unit/hca/devices a_device_that_fails_without_errno_is_named_and_spares_the_others
+mechanism "A device that fails spares the other" ${btl}_port.c \
+    'examine_device(&host_devices.devices[i]);' \
+    'examine_device(&host_devices.devices[i]); if (host_devices.devices[i].error) return;' \
+    mpi/sites test_one_of_two_devices_fails
+mechanism "An unknown speed code is no error" $hca/port.c \
+    'uint32_t speed = 25000;' 'uint32_t speed = 0;' \
+    unit/hca/devices bandwidth_follows_speed_and_width
+mechanism "Differing queues are refused" ${btl}_peer.c \
+    'if (strcmp(card->shape, openib.card.shape) != 0)' 'if (false)' \
+    mpi/parameters test_queues_differ_between_ranks
+mechanism "X queues without XRC are explained" ${btl}_device.c \
+    'if (!(device->hca->attr.device_cap_flags & IBV_DEVICE_XRC))' 'if (false)' \
+    mpi/parameters test_xrc_queues_without_xrc
+mechanism "iWARP may lack an SRQ" ${btl}_rq.c \
+    'attr.max_srq > 0' 'attr.max_srq >= 0' \
+    mpi/sites test_iwarp_no_srq
+mechanism "oob/ud is silent beside tcp" orte/mca/oob/ud/component.c \
+    'return !rival || ' 'return !rival || rival || ' \
+    oob/messages test_no_ud
+
+# Addresses
+
+mechanism "Each host chooses its own GID index" $hca/gid.c \
+    '(policy->use_index && entry->gid_index != (uint32_t) policy->index)' 'entry->gid_index != 0' \
+    mpi/sites test_udcm_gid_holes
+mechanism "RoCE v2 is preferred" $hca/gid.c \
+    'IBV_GID_TYPE_ROCE_V2 ? RANK_COUNT : 0' 'IBV_GID_TYPE_ROCE_V2 ? 0 : RANK_COUNT' \
+    unit/hca/addresses roce_v2_goes_ipv4_then_global_then_link_local
+mechanism "Routed subnets are reachable" ${btl}_rails.c \
+    'if (compatible(near, far) &&' 'if (compatible(near, far) && same_subnet(near, far) &&' \
+    mpi/sites test_udcm_routed_subnets
+mechanism "Rails are paired by subnet" ${btl}_rails.c \
+    '(same_subnet(near, far) ? 0 : 1024)' '(same_subnet(near, far) ? 0 : 0)' \
+    unit/btl/cards rails_in_opposite_order_pair_by_subnet
+mechanism "The source address is bound" $rdmacm/active.c \
+    '(struct sockaddr *) &from,' 'from.ss_family ? NULL : (struct sockaddr *) &from,' \
+    mpi/sites test_rdmacm_two_ports_in_one_subnet
+mechanism "IPv6 alone is enough" $rdmacm/address.c \
+    'return port->ip.ss_family == AF_INET6;' 'return false;' \
+    mpi/sites test_rdmacm_ipv6_only
+
+# Memory
+
+mechanism "The soft memory limit is raised" ${btl}_component.c \
+    'hca_memlock_raise();' '' \
+    faults/scarcity test_a_low_soft_limit_is_raised
+mechanism "A low hard memory limit is explained" ${btl}_component.c \
+    ' || !openib_enough_lockable_memory()' '' \
+    faults/scarcity test_a_low_hard_limit_is_explained
+mechanism "A message above the memory limit goes in pieces" ${btl}_registration.c \
+    'openib_warn("registration failed"' 'openib_fail("registration failed"' \
+    faults/scarcity test_a_message_above_the_limit_goes_in_pieces
+mechanism "No put waits for memory that cannot be had" ${btl}_module.c \
+    'pipeline_size = SIZE_MAX,' 'pipeline_size = 1 << 18,' \
+    faults/scarcity test_puts_fall_back_on_copying
+mechanism "New pages behind an old address are registered anew" ${btl}_registration.c \
+    'return cache != NULL;' \
+    'int opal_mem_hooks_unregister_release(void (*)(void *, size_t, void *, bool));
+     void mca_rcache_base_mem_cb(void *, size_t, void *, bool);
+     opal_mem_hooks_unregister_release(mca_rcache_base_mem_cb);
+     return cache != NULL;' \
+    mpi/guest test_rdmacm_messages
+mechanism "Pinned pages are kept from a forked child" ${btl}_component.c \
+    'int error = ibv_fork_init();' 'int error = 0;' \
+    mpi/guest test_fork_on_an_old_kernel
+mechanism "Memory that is never freed is released before unloading" ${btl}_module.c \
+    'openib_registrations_close();' '' \
+    mpi/fabric test_udcm_ib_collectives
+
+# Traffic
+
+mechanism "Threads take turns" ${btl}_gate.c \
+    'always = true;' 'always = false;' \
+    mpi/fabric test_udcm_ib_threads
+mechanism "Lost handshakes are sent again" opal/mca/common/rdgram/sender.c \
+    'if (!rdgram_peer_transmit(peer, peer->route_count' \
+    'if (flight->stamp == 0 && !rdgram_peer_transmit(peer, peer->route_count' \
+    mpi/layouts test_64_ranks_with_loss_udcm
+mechanism "Senders wait for credits" ${btl}_link.h \
+    'return (uint16_t) (link->credit - link->sent);' 'return link ? 100 : 0;' \
+    faults/fast-path test_no_send_meets_an_empty_queue
+mechanism "Senders resume when a sleeping receiver wakes" ${btl}_completion.c \
+    'openib_link_learn_credit(link, credit);' '(void) credit;' \
+    mpi/layouts test_sleeping_receiver_shared
+mechanism "A late XRC peer opens the host's receive QP" ${btl}_connect.c \
+    'return openib_qp_open(link_of(link), number);' 'return number ? -ENOENT : -EINVAL;' \
+    cpc/xrc test_send_qps_2_hosts_of_5
+mechanism "Atomics need none from the device" ${btl}_component.c \
+    'device_atomics = openib_atomics_by_device();' 'device_atomics = true;' \
+    mpi/sites test_no_atomics
+mechanism "Running out of QPs is explained" ${btl}_trouble.c \
+    'if (++peer->shortages >= MOST_SHORTAGES)' 'if (false)' \
+    mpi/sites test_out_of_qps
+
+# Outages and endings
+
+mechanism "Unconfirmed messages are sent again" ${btl}_backlog.c \
+    'if (peer->gone) {' 'if (true) {' \
+    faults/outages test_short_outages_udcm_ib
+mechanism "Repeated messages are dropped" ${btl}_receive.c \
+    $'if (distance_ahead(stream, buffer) < 0) {\n        openib_receive_consumed(buffer);\n        return;' \
+    'if (distance_ahead(stream, buffer) < 0) { stream->expected--;' \
+    faults/outages test_short_outages_udcm_ib
+mechanism "A link that is lost for good ends the job" ${btl}_watchdog.c \
+    'openib_trouble_fail(peer, "unreachable");' '' \
+    faults/outages test_link_lost_for_good
+mechanism "Nothing waits for a disconnect event" $rdmacm/connection.c \
+    'rdma_disconnect(connection->id);' \
+    'rdma_disconnect(connection->id);
+     for (struct rdma_cm_event *event; rdma_get_cm_event(connection->module->channel, &event);) {}' \
+    mpi/sites test_lost_disconnect_events
+mechanism "The QPs to a job that has left are freed" ${btl}_link.c \
+    'if (!all && (now - link->closed_at < LINGER || link->in_flight > 0))' 'if (!all && now)' \
+    mpi/sites long_udcm_spawn_rounds
+
+# ibacm and RPC
+
+mechanism "A changed LID is not answered from the cache" contrib/acm/resolver.c \
+    'cache_forget_routes(&resolver->cache);' '' \
+    acm/changes test_lid_of_a_stock_peer_changes_under_a_route_file
+mechanism "An address that moves is announced" contrib/acm/groups.c \
+    $'resolver->port.name);\n        hosts_on_joined(resolver);' 'resolver->port.name);' \
+    acm/changes test_address_moves_to_another_host
+mechanism "Limited and full members share a group" contrib/acm/wire.c \
+    'pkey |= PKEY_FULL_MEMBER;' '' \
+    acm/resolve test_ports_and_partitions
+mechanism "A late join reply is ignored" contrib/acm/groups.c \
+    'if (!join) {' 'if (false) {' \
+    unit/acm/changes port_down_twice_then_reregister_then_late_join_replies
+mechanism "NFS writes of odd sizes are padded" contrib/rpcrdma/protocol/layout.c \
+    'end = position + wire_padded(wire_chunk_length(call, &call->reads[i]));' \
+    'end = position + wire_chunk_length(call, &call->reads[i]) / 4 * 4;' \
+    rpc/guest test_nfs_3
+mechanism "A bad RPC call gets an error reply" contrib/rpcrdma/server/call.c \
+    'send_error(peer, header, error, 0);' '(void) error;' \
+    rpc/fabric test_rogue_against_library_ib
