@@ -92,6 +92,12 @@ mechanism "New pages behind an old address are registered anew" ${btl}_registrat
      opal_mem_hooks_unregister_release(mca_rcache_base_mem_cb);
      return cache != NULL;' \
     mpi/guest test_rdmacm_messages
+mechanism "Nothing is cached if a hook misses releases" ${btl}_registration.c \
+    'cache_flags = MCA_RCACHE_FLAGS_CACHE_BYPASS;' '' \
+    mpi/guest test_hooks_that_miss_a_release
+mechanism "The cache hears of releases that UCX makes" ${btl}_release.c \
+    'cache->rcache_invalidate_range(cache, range->address, range->size);' '(void) cache;' \
+    mpi/guest test_heap_shrinks_under_ucx
 mechanism "Pinned pages are kept from a forked child" ${btl}_component.c \
     'int error = ibv_fork_init();' 'int error = 0;' \
     mpi/guest test_fork_on_an_old_kernel

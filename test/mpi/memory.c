@@ -1,6 +1,7 @@
 /* What a registration cache and pinned pages can get wrong. Only a kernel's RDMA stack pins. */
 #include "test/mpi/scenarios.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define REGION (512 * KIB)
+#define REGION          (512 * KIB)
+#define HEAP_BLOCKS     64
+#define HEAP_BLOCK_SIZE (100 * KIB)
 
 static void start_ring(void *out, void *in, size_t bytes, MPI_Request requests[2])
 {
@@ -71,6 +74,21 @@ static void send_read_only(unsigned char *in)
     munmap(out, REGION);
 }
 
+/* The blocks are small enough to come from the heap, and enough to reach its end. */
+static void pass_through_heap(long round)
+{
+    unsigned char *blocks[HEAP_BLOCKS];
+    for (int i = 0; i < HEAP_BLOCKS; i++) {
+        blocks[i] = allocate(HEAP_BLOCK_SIZE);
+    }
+    pass_round(blocks[HEAP_BLOCKS - 1], blocks[HEAP_BLOCKS - 2], HEAP_BLOCK_SIZE, round,
+               "after the heap shrank");
+    for (int i = 0; i < HEAP_BLOCKS; i++) {
+        free(blocks[i]);
+    }
+    malloc_trim(0);
+}
+
 void check_remap(long rounds)
 {
     unsigned char *out = map_pages(NULL, REGION), *in = map_pages(NULL, REGION);
@@ -84,6 +102,9 @@ void check_remap(long rounds)
         unsigned char *block = allocate(2 * REGION);
         pass_round(block, block + REGION, REGION, round, "after free");
         free(block);
+    }
+    for (long round = 0; round < rounds; round++) {
+        pass_through_heap(round);
     }
     send_read_only(in);
     munmap(in, REGION);

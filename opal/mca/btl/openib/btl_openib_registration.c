@@ -4,6 +4,7 @@
 
 #include "opal/mca/btl/openib/btl_openib_problem.h"
 #include "opal/mca/btl/openib/btl_openib_region.h"
+#include "opal/mca/btl/openib/btl_openib_release.h"
 #include "opal/mca/common/kit/hash.h"
 
 /* The cache passes registrations between threads by atomics that ThreadSanitizer cannot see. */
@@ -23,6 +24,7 @@ struct registration {
 };
 
 static mca_rcache_base_module_t *cache;
+static uint32_t cache_flags;
 static atomic_size_t registered_bytes;
 static atomic_int last_error;
 
@@ -91,12 +93,17 @@ bool openib_registrations_open(void)
         .deregister_mem = unpin,
     };
     cache = mca_rcache_base_module_create("grdma", NULL, &resources);
+    if (cache && !openib_releases_watch(cache)) {
+        openib_log(10, "no hook reports freed memory, so registrations are not cached");
+        cache_flags = MCA_RCACHE_FLAGS_CACHE_BYPASS;
+    }
     return cache != NULL;
 }
 
 void openib_registrations_close(void)
 {
     if (cache) {
+        openib_releases_unwatch(cache);
         mca_rcache_base_module_destroy(cache);
         cache = NULL;
     }
@@ -153,7 +160,8 @@ mca_btl_base_registration_handle_t *openib_register_mem(mca_btl_base_module_t *m
     if (!cache) {
         return NULL;
     }
-    if (cache->rcache_register(cache, base, size, 0, (int32_t) (flags & MCA_RCACHE_ACCESS_ANY),
+    if (cache->rcache_register(cache, base, size, cache_flags,
+                               (int32_t) (flags & MCA_RCACHE_ACCESS_ANY),
                                &cached) != OPAL_SUCCESS) {
         warn_once(size, last_error);
         return NULL;
