@@ -10,14 +10,26 @@
 /* A launcher that is ending the job stops answering, and should have time to end us. */
 #define PATIENCE (8 * OPENIB_SECOND)
 
-#define LANDING_US 400000
+enum {
+    LANDING_US = 400000,
+    SPREAD_US = 200000,
+    MOST_ROUNDS = 4,
+};
+
+/* What a look-up shows. Of several tickets, ORTE shows the first, and PRRTE none. */
+enum tickets {
+    NO_TICKET,
+    OUR_TICKET,
+    OTHER_TICKET,
+    SEVERAL_TICKETS,
+};
 
 struct claim {
     pmix_info_t ticket;
     pmix_key_t key;
     char *keys[2];
     atomic_bool pending;
-    bool beaten;
+    enum tickets seen;
 };
 
 /* This keeps the launcher's share of the work to one claim a host. */
@@ -45,8 +57,12 @@ static void published(pmix_status_t status, void *context)
 static void found(pmix_status_t status, pmix_pdata_t tickets[], size_t count, void *context)
 {
     struct claim *claim = context;
-    claim->beaten = status == PMIX_SUCCESS && count > 0 && tickets[0].value.type == PMIX_UINT64 &&
-                    tickets[0].value.data.uint64 != claim->ticket.value.data.uint64;
+    if (status == PMIX_SUCCESS && count > 0 && tickets[0].value.type == PMIX_UINT64) {
+        bool ours = tickets[0].value.data.uint64 == claim->ticket.value.data.uint64;
+        claim->seen = ours ? OUR_TICKET : OTHER_TICKET;
+    } else {
+        claim->seen = status == PMIX_ERR_PARTIAL_SUCCESS ? SEVERAL_TICKETS : NO_TICKET;
+    }
     claim->pending = false;
 }
 
@@ -66,30 +82,43 @@ static bool ask(struct claim *claim, bool publishing)
     return !claim->pending;
 }
 
-/* Those who find no ticket under the key publish one. A look-up shows only one of them, and once
- * all have landed it is the same for everybody. */
+/* Those who find no ticket under the key publish one. Once all have landed, a look-up shows the
+ * same to each of them. NO_TICKET means that the launcher cannot tell. */
+static enum tickets contend(struct claim *claim, const char *key, int round)
+{
+    snprintf(claim->key, sizeof(claim->key), "%s.%d", key, round);
+    memcpy(claim->ticket.key, claim->key, sizeof(claim->key));
+    if (!ask(claim, false)) {
+        return NO_TICKET;
+    }
+    if (claim->seen != NO_TICKET) {
+        return OTHER_TICKET;
+    }
+    if (!ask(claim, true)) {
+        return NO_TICKET;
+    }
+    usleep(LANDING_US);
+    return ask(claim, false) ? claim->seen : NO_TICKET;
+}
+
 static bool chosen_in_job(const char *key)
 {
     struct claim *claim = calloc(1, sizeof(*claim));
     if (!claim) {
         return true;
     }
-    pmix_info_t ticket = {.value = {.type = PMIX_UINT64, .data.uint64 = kit_random_u64()}};
-    snprintf(ticket.key, sizeof(ticket.key), "%s", key);
-    snprintf(claim->key, sizeof(claim->key), "%s", key);
-    claim->ticket = ticket;
+    claim->ticket.value = (pmix_value_t){.type = PMIX_UINT64, .data.uint64 = kit_random_u64()};
     claim->keys[0] = claim->key;
-
-    if (ask(claim, false) && !claim->beaten && ask(claim, true)) {
-        usleep(LANDING_US);
-        ask(claim, false);
+    enum tickets outcome = contend(claim, key, 0);
+    /* Those who tied try again, each at a moment of its own. */
+    for (int round = 1; outcome == SEVERAL_TICKETS && round < MOST_ROUNDS; round++) {
+        usleep((useconds_t) (kit_random_u64() % SPREAD_US));
+        outcome = contend(claim, key, round);
     }
-    if (claim->pending) {
-        return true; /* PMIx may answer yet, so the claim is never freed */
+    if (!claim->pending) {
+        free(claim); /* otherwise PMIx may answer yet */
     }
-    bool chosen = !claim->beaten;
-    free(claim);
-    return chosen;
+    return outcome != OTHER_TICKET;
 }
 
 bool openib_is_spokesman(const char *topic, long occasion)
