@@ -8,7 +8,8 @@
 #include "opal/mca/btl/btl.h"
 #include "opal/util/proc.h"
 
-/* What a module must set for osc/rdma to use its RDMA, beyond PUT, GET and ATOMIC_FOPS. */
+/* What a module must set for osc/rdma to use its RDMA, beyond PUT, GET and ATOMIC_FOPS. It has no
+ * name in btl_openib_flags, which ompi_info would not show if its default held it. */
 #if OPAL_MAJOR_VERSION >= 5
 #define OPENIB_COMPAT_RDMA_FLAGS MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
 #else

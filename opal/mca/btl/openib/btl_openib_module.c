@@ -136,8 +136,7 @@ mca_btl_base_module_t openib_module = {
     .btl_min_rdma_pipeline_size = SIZE_MAX,
     .btl_exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT,
     .btl_latency = 4,
-    .btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS |
-                 OPENIB_COMPAT_RDMA_FLAGS,
+    .btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS,
     .btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_CSWAP,
     .btl_registration_handle_size = OPENIB_MAX_PORTS * sizeof(uint32_t),
     .btl_put_local_registration_threshold = OPENIB_SMALL_SIZE,
