@@ -62,6 +62,15 @@ hosts_of() {
     seq -s , -f "node%g:$2" "$1"
 }
 
+# Open MPI 5.0.7's launcher crashes when jobs that span hosts connect, over tcp too.
+spawning_pair() {
+    if [[ $(ompi_info --version) == *v5.0.7* ]]; then
+        echo node1:2
+    else
+        echo node1:1,node2:1
+    fi
+}
+
 # Ranks outnumber the cores of every bed, which Open MPI cannot see. And it would dawdle for two
 # seconds over every job that aborts.
 job() {
@@ -106,9 +115,10 @@ check() {
     assert_only_reports
 }
 
-# Open MPI frames each message with dashes, and folds its lines; this unfolds them.
+# Open MPI frames each message with dashes, and folds its lines; this unfolds them. Version 5
+# may leave a space before a frame.
 framed_messages() {
-    awk '/^-+$/ && length >= 70 { if (inside) print text; inside = !inside; text = ""; next }
+    awk '/^ ?-+$/ && length >= 70 { if (inside) print text; inside = !inside; text = ""; next }
          { $1 = $1; text = text " " $0 }' "$ERR"
 }
 
