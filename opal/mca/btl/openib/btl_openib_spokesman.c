@@ -61,7 +61,8 @@ static void found(pmix_status_t status, pmix_pdata_t tickets[], size_t count, vo
         bool ours = tickets[0].value.data.uint64 == claim->ticket.value.data.uint64;
         claim->seen = ours ? OUR_TICKET : OTHER_TICKET;
     } else {
-        claim->seen = status == PMIX_ERR_PARTIAL_SUCCESS ? SEVERAL_TICKETS : NO_TICKET;
+        bool several = status == PMIX_QUERY_PARTIAL_SUCCESS || status == PMIX_ERR_PARTIAL_SUCCESS;
+        claim->seen = several ? SEVERAL_TICKETS : NO_TICKET;
     }
     claim->pending = false;
 }
