@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "opal/memoryhooks/memory.h"
@@ -10,6 +11,7 @@
 enum {
     TRIAL_BLOCK_SIZE = 60 << 10, /* too small for malloc to map it by itself */
     MOST_TRIAL_BLOCKS = 256,
+    MAPPED_BLOCK_SIZE = 33 << 20, /* too large to change malloc's threshold for that */
 };
 
 /* From UCX's public ucm/api/ucm.h, which need not be installed. */
@@ -70,6 +72,20 @@ static bool hears_unmapping(void)
     return trial_address == 0;
 }
 
+/* free() does not go through a munmap that was preloaded, and the hook may be on either. */
+static bool hears_freeing(void)
+{
+    uint8_t *volatile block = malloc(MAPPED_BLOCK_SIZE);
+    if (!block) {
+        return false;
+    }
+    uintptr_t page_size = (uintptr_t) getpagesize();
+    uintptr_t page = roundup((uintptr_t) block, page_size);
+    trial_address = page;
+    free(block);
+    return trial_address == 0 || msync((void *) page, page_size, MS_ASYNC) == 0; /* still mapped */
+}
+
 /* Through malloc, since calling sbrk could race with another thread's malloc. An allocator that
  * never moves the break passes. */
 static bool hears_heap_shrinking(void)
@@ -95,7 +111,7 @@ bool openib_releases_watch(mca_rcache_base_module_t *cache)
     listen_to_ucm(cache);
     /* The hook stays, because removing it is not safe while another thread frees memory. */
     return opal_mem_hooks_register_release(note_release, NULL) == OPAL_SUCCESS &&
-           hears_unmapping() && hears_heap_shrinking();
+           hears_unmapping() && hears_freeing() && hears_heap_shrinking();
 }
 
 void openib_releases_unwatch(mca_rcache_base_module_t *cache)
