@@ -21,8 +21,6 @@ for dir in $("$MPICC" --showme:libdirs); do
     ompi_ldflags="$ompi_ldflags -L$dir"
 done
 OPAL_LIBS="$ompi_ldflags -lopen-pal"
-# From 5.0 on, the modex macros call PMIx themselves.
-AS_IF([test "$OMPI_MAJOR" = 5], [OPAL_LIBS="$OPAL_LIBS "'$(PMIX_LIBS)'])
 ORTE_LIBS="$ompi_ldflags -lopen-rte -lopen-pal"
 
 AC_MSG_CHECKING([for Open MPI's component headers])
