@@ -1,6 +1,7 @@
 /* The port's listener: choosing its address, and keeping it there. */
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "opal/mca/common/kit/error.h"
 #include "opal/mca/common/kit/list.h"
@@ -52,6 +53,23 @@ static int listen_on_free_port(struct rdmacm_module *module, struct rdmacm_conta
     return error;
 }
 
+static const char *explain(const struct rdmacm_module *module, int error)
+{
+    if (error == -EXDEV) {
+        return "the kernel ties that address to another RDMA port";
+    }
+    if (error == -EADDRNOTAVAIL) {
+        return "no network interface has that IP address";
+    }
+    /* librdmacm opens the device for itself, and does not pass on why that failed. */
+    int spare = dup(module->channel->fd);
+    if (spare < 0) {
+        return strerror(errno);
+    }
+    close(spare);
+    return strerror(-error);
+}
+
 static bool try_address(struct rdmacm_module *module, bool by_gid, char reason[MCA_CPC_REASON_MAX])
 {
     struct rdmacm_contact contact;
@@ -66,10 +84,7 @@ static bool try_address(struct rdmacm_module *module, bool by_gid, char reason[M
     if (error) {
         contact.port = module->settings.port;
         snprintf(reason, MCA_CPC_REASON_MAX, "cannot listen on %s: %s",
-                 rdmacm_contact_format(&contact, text),
-                 error == -EXDEV           ? "the kernel ties that address to another RDMA port"
-                 : error == -EADDRNOTAVAIL ? "no network interface has that IP address"
-                                           : strerror(-error));
+                 rdmacm_contact_format(&contact, text), explain(module, error));
         return false;
     }
     module->host->log(10, "rdmacm: %s listens on %s", module->port->name,
