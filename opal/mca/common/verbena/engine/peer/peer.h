@@ -80,7 +80,8 @@ struct verbena_engine {
     uint8_t control_lane;
     unsigned requests_taken; /* messages to service tags */
     struct verbena_awaited awaited;
-    bool watches_loosely; /* for urgent messages too, since the application does not go away */
+    bool has_locked_handlers; /* and so have its peers */
+    bool watches_loosely;     /* for urgent messages too, since the application does not go away */
     struct transfer *spare_transfer; /* saves the next one a malloc; may be NULL */
 
     /* Since the watchdog's last look. Without the second, stalled connections hold all buffers. */
@@ -136,11 +137,13 @@ struct verbena_peer *peer_get(struct verbena_engine *engine, struct verbena_name
 /* Its queues are empty, and it has no connection. */
 void peer_free(struct verbena_peer *peer);
 
-/* Our modex data, which is always first, is worth no connection of its own. */
+/* Our modex data, which is always first, is worth a connection of its own only if the peer may need
+ * it to answer: a locked handler cannot ask its host for it. */
 static inline bool peer_has_control(const struct verbena_peer *peer)
 {
     return !kit_list_empty(&peer->control) &&
-           kit_container_of(peer->control.prev, struct op, node)->tag != TAG_MODEX;
+           (peer->engine->has_locked_handlers ||
+            kit_container_of(peer->control.prev, struct op, node)->tag != TAG_MODEX);
 }
 
 static inline bool peer_has_queued(const struct verbena_peer *peer)

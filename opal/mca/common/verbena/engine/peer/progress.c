@@ -111,5 +111,6 @@ void verbena_set_locked_handler(struct verbena_engine *engine, uint8_t tag,
 {
     engine_enter(engine);
     engine->handlers[tag] = (struct handler){.handle = handler, .context = context, .locked = true};
+    engine->has_locked_handlers = true;
     engine_leave(engine);
 }
