@@ -153,12 +153,13 @@ static void serve(struct verbena_engine *engine, unsigned events, bool applicati
     struct context *context = &engine->context;
     struct service *service = engine->service;
     handle_device_events(engine, events, application_away);
-    uint64_t next_poll = deputy_serve(&service->deputy, engine, application_away);
 
-    uint64_t deadline;
+    uint64_t deadline, next_poll;
     do {
         kit_timers_run_some(&context->timers, context_now(context), TIMERS_PER_PASS);
         deadline = ports_step_cpcs(&engine->cm);
+        /* After the timers, which arm for solicited completions: on siw the last request counts. */
+        next_poll = deputy_serve(&service->deputy, engine, application_away);
         pump_all(engine);
     } while (conns_close_ended(&engine->cm));
 
