@@ -66,12 +66,17 @@ uint64_t verbena_expect_pull(struct verbena_engine *engine, void *local, size_t 
 
 void verbena_pull(struct verbena_pull *pull)
 {
+    struct verbena_engine *engine = pull->peer->engine;
     if (!pull->since) {
-        pull->since = rcache_moment(pull->peer->engine->mem.cache);
+        pull->since = rcache_moment(engine->mem.cache);
     }
     pull->started = false;
     pull->step.done = step_for_application;
-    engine_complete(pull->peer->engine, &pull->step);
+    engine_complete(engine, &pull->step);
+    /* A service thread that stands in already sleeps until something arrives, and this has. */
+    if (engine->awaited.all > 0 && !engine->context.service_awake) {
+        context_watch(&engine->context, WATCH_BACKLOG);
+    }
 }
 
 void pulls_step(struct verbena_engine *engine)
