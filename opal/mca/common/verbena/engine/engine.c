@@ -5,6 +5,7 @@
 
 #include "opal/mca/common/verbena/engine/async/thread.h"
 #include "opal/mca/common/verbena/engine/base/diag.h"
+#include "opal/mca/common/verbena/engine/cm/dial.h"
 #include "opal/mca/common/verbena/engine/cm/handshake.h"
 #include "opal/mca/common/verbena/engine/cm/lifecycle.h"
 #include "opal/mca/common/verbena/engine/cm/limit.h"
@@ -286,6 +287,7 @@ void verbena_peer_set_modex(struct verbena_peer *peer, const void *bytes, size_t
         remote->modex_size = 0; /* of the chunks that have come so far */
         remote_append_modex(remote, bytes, size);
         remote_read_modex(remote);
+        dial_reconsider(remote);
     }
     engine_leave(peer->engine);
 }

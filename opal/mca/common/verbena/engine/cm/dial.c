@@ -4,6 +4,7 @@
 
 #include "opal/mca/common/verbena/engine/cm/handshake.h"
 #include "opal/mca/common/verbena/engine/cm/lifecycle.h"
+#include "opal/mca/common/verbena/engine/cm/peer_error.h"
 
 /* How long a handshake has before the next rail is tried beside it. */
 #define HEAD_START SECOND
@@ -23,6 +24,7 @@ static void dial_soon(struct remote *remote)
 void dial_want_lane(struct remote *remote, unsigned lane)
 {
     if (!(remote->lanes_wanted & 1U << lane)) {
+        peer_error_skip_idleness(remote);
         remote->lanes_wanted |= 1U << lane;
         dial_soon(remote);
     }
@@ -60,12 +62,17 @@ void dial_afresh(struct remote *remote)
     dial_soon(remote);
 }
 
-void dial_avoid_ports(struct remote *remote, uint8_t down)
+void dial_reconsider(struct remote *remote)
 {
-    remote->ports_down = down;
     if (remote->lanes_wanted) {
         dial_soon(remote);
     }
+}
+
+void dial_avoid_ports(struct remote *remote, uint8_t down)
+{
+    remote->ports_down = down;
+    dial_reconsider(remote);
 }
 
 static uint64_t retry_time(const struct conn_slot *slot, uint64_t longest)
@@ -143,13 +150,26 @@ static bool try_rails(struct remote *remote, unsigned lane, unsigned ports, uint
     return false;
 }
 
-/* Nobody tells us when a port is up again, so those that were down are still tried, last. Returns
- * when to look again. */
+static bool has_overdue_handshake(const struct remote *remote, unsigned lane, uint64_t now)
+{
+    kit_list_each (conn, &remote->conns, struct conn, sibling_node) {
+        if (conn->state == CONN_CONNECTING && conn->cpc.active && conn->lane == lane &&
+            now >= cm_conn_of(conn)->since + HEAD_START) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Nobody tells us when a port is up again, so those that were down are still tried: last, or as
+ * soon as one of the others does not answer. Returns when to look again. */
 static uint64_t find_conn(struct remote *remote, unsigned lane, uint64_t now)
 {
     uint64_t again = now + LONGEST_IF_NEEDED;
     unsigned down = remote->ports_down;
-    if (!try_rails(remote, lane, ~down, now, &again) && down) {
+    bool hopeful = try_rails(remote, lane, ~down, now, &again);
+    if (down && kit_list_empty(&remote->queue_node) &&
+        (!hopeful || has_overdue_handshake(remote, lane, now))) {
         try_rails(remote, lane, down, now, &again);
     }
     return again;

@@ -17,6 +17,9 @@ void dial_afresh(struct remote *remote);
  * unheard, and they hold the slots that we would dial. */
 void dial_drop_half_open(struct remote *remote, uint64_t age);
 
+/* What we know of the peer's ports has changed. */
+void dial_reconsider(struct remote *remote);
+
 /* The peer says that these ports of its own are down: they are tried after all others. */
 void dial_avoid_ports(struct remote *remote, uint8_t down);
 

@@ -24,7 +24,18 @@ void peer_error_note(struct remote *remote, const char *cause, uint64_t silence)
         remote->error->since = context_now(remote->cm->context) - silence;
         snprintf(remote->error->first_cause, CAUSE_MAX, "%s", cause);
     }
+    remote->error->noted_at = context_now(remote->cm->context);
     snprintf(remote->error->last_cause, CAUSE_MAX, "%s", cause);
+}
+
+void peer_error_skip_idleness(struct remote *remote)
+{
+    struct peer_error *error = remote->error;
+    if (error && !remote->lanes_wanted) {
+        uint64_t now = context_now(remote->cm->context);
+        error->since += now - error->noted_at;
+        error->noted_at = now;
+    }
 }
 
 /* Advice about a limit that is not the cause would only mislead. */

@@ -8,7 +8,8 @@
 #define CAUSE_BUDGET "it would pass btl_openib_max_pinned"
 
 struct peer_error {
-    uint64_t since;
+    uint64_t since;    /* less the time for which nothing waited */
+    uint64_t noted_at; /* the last cause */
     uint64_t short_at; /* when we last lacked the resources for a connection */
     uint64_t short_since;
     uint64_t hopeless_since; /* and have had no other to close */
@@ -18,6 +19,9 @@ struct peer_error {
 
 /* `silence` is for how long nothing had been heard before. */
 void peer_error_note(struct remote *remote, const char *cause, uint64_t silence);
+
+/* Traffic needs a connection. If none was wanted since the last failure, that time cost nothing. */
+void peer_error_skip_idleness(struct remote *remote);
 
 /* We could not make a connection. That ends the job if it keeps happening: soon if there is no hope
  * that others will be closed. */

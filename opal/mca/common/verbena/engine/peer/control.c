@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "opal/mca/common/verbena/engine/base/diag.h"
+#include "opal/mca/common/verbena/engine/cm/dial.h"
 #include "opal/mca/common/verbena/engine/peer/backlog.h"
 
 static bool enqueue(struct verbena_peer *peer, uint8_t tag, const void *bytes, size_t size,
@@ -62,6 +63,7 @@ bool control_take_modex(struct verbena_peer *peer, struct kit_reader *chunk)
     }
     if (to_come == 0) {
         remote_read_modex(&peer->remote);
+        dial_reconsider(&peer->remote); /* a message may have overtaken this, and want an answer */
         peer_mark_waiting(peer);
     }
     return true;

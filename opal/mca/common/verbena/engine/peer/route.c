@@ -28,6 +28,7 @@ static struct conn *best_conn(struct verbena_peer *peer, unsigned lane)
                 /* A peer that exits closes its connections one after another, which is no outage.
                  */
                 remote->interrupted = !remote->closed_last;
+                peer_error_skip_idleness(remote);
                 peer_error_over(conn, true);
             }
             return conn;
