@@ -194,6 +194,22 @@ mechanism "Simulated: a sender stops counting as busy" $engine/async/watchdog.c 
 mechanism "Simulated: idle senders return credit" $engine/peer/notice.c \
     'if (surplus <= 0) {' 'if (surplus <= 0 || true) {' \
     sim/seeds test_seeds
+mechanism "Simulated: a peer that may answer gets our modex data" $engine/peer/progress.c \
+    'engine->has_locked_handlers = true;' '' \
+    sim/seeds long_posted_receives
+mechanism "Simulated: an answer goes once the modex data is there" $engine/peer/control.c \
+    'dial_reconsider(&peer->remote);' '' \
+    sim/seeds long_posted_receives
+mechanism "Simulated: a sleeping deputy is told of a pull" $engine/peer/pull.c \
+    'context_watch(&engine->context, WATCH_BACKLOG);' '' \
+    sim/seeds long_posted_receives
+mechanism "Simulated: the deputy arms last" $engine/async/service.c \
+    'application_away);
+        pump_all(engine);' 'application_away); events_arm(engine); pump_all(engine);' \
+    sim/seeds test_posted_receives
+mechanism "Idle time is no part of an outage" $engine/cm/peer_error.c \
+    'error->since += now - error->noted_at;' '' \
+    stalls/progress test_the_notice_leaves_out_the_time_when_nothing_waited
 
 # shellcheck source=test/adapters/mechanisms.sh
 . "$VERBENA_SOURCE/test/adapters/mechanisms.sh"

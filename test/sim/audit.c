@@ -203,6 +203,9 @@ void audit_describe(const struct node *node, unsigned rank)
               !kit_list_empty(&peer->remote.queue_node), engine->rc.live_qps, engine->cm.max_qps,
               length_of(&engine->mem.pools[POOL_RESERVE].free),
               engine->mem.pools[POOL_RESERVE].count);
+    world_log("  awaited=%u inbox=%u done=%u rings=%u away=%d", engine->awaited.all,
+              length_of(&engine->inbox), length_of(&engine->done), length_of(&engine->rc.rings),
+              node->away_until > world.now);
     kit_list_each (conn, &peer->remote.conns, struct conn, sibling_node) {
         world_log("  connection %u: state=%d port=%u to %u lane=%u active=%d in_flight=%u "
                   "credits=%d window=%u of %u held=%u unconsumed=%u",

@@ -5,6 +5,7 @@
 #include "test/sim/audit.h"
 #include "test/sim/cpc.h"
 #include "test/sim/node.h"
+#include "test/sim/receives.h"
 #include "test/sim/verbs.h"
 
 /* Between spells of faults, so that two never count as one outage. */
@@ -114,6 +115,9 @@ static uint64_t plan(void)
     for (unsigned i = 0; i < job.node_count; i++) {
         node_start(&job.nodes[i], i, &job.hosts[i % job.host_count]);
         traffic_install(&job.nodes[i]);
+        if (job.posts_receives) {
+            receives_install(&job.nodes[i]);
+        }
     }
     for (unsigned i = 0; i < MAX(spells, 1); i++) {
         uint64_t strike_at = at + draw_scale(0, 3 * SECOND);
@@ -144,9 +148,8 @@ static void begin(uint64_t seed, bool verbose)
     world.on_poll = job.unfenced ? leave_when_done : NULL;
 }
 
-struct job_summary job_run(uint64_t seed, bool verbose)
+static struct job_summary run(void)
 {
-    begin(seed, verbose);
     uint64_t started_at = world.now;
     uint64_t deadline = plan() + 600 * SECOND;
     for (unsigned i = 0; i < job.node_count; i++) {
@@ -155,6 +158,7 @@ struct job_summary job_run(uint64_t seed, bool verbose)
     while (is_busy() && !job.ended) {
         world_run_for(CHECK_INTERVAL);
         traffic_check_progress();
+        receives_check_progress();
         REQUIRE(world.now < deadline, "the job never ends");
     }
     if (!job.ended && !job.unfenced) {
@@ -172,6 +176,7 @@ struct job_summary job_run(uint64_t seed, bool verbose)
         stop(node);
     }
     traffic_clear();
+    receives_clear();
     faults_clear();
     cpc_reset();
     verbs_reset();
@@ -179,4 +184,19 @@ struct job_summary job_run(uint64_t seed, bool verbose)
     summary.steps = world.steps;
     summary.duration = world.now - started_at;
     return summary;
+}
+
+struct job_summary job_run(uint64_t seed, bool verbose)
+{
+    begin(seed, verbose);
+    return run();
+}
+
+struct job_summary job_run_with_receives(uint64_t seed, bool verbose)
+{
+    begin(seed, verbose);
+    job.posts_receives = true;
+    world.site.last_arming_wins = chance(50);
+    world_log("last_arming_wins=%d", world.site.last_arming_wins);
+    return run();
 }

@@ -13,6 +13,7 @@
 enum flow_kind {
     FLOW_MESSAGES,
     FLOW_ONE_SIDED,
+    FLOW_POSTED, /* messages whose receives have been posted */
     FLOW_KINDS,
 };
 
@@ -36,8 +37,9 @@ struct job {
     struct host hosts[MOST_NODES];
     struct pair pairs[MOST_NODES][MOST_NODES];
 
-    bool calm;     /* it has no faults */
-    bool unfenced; /* each rank leaves as soon as it has done its part */
+    bool calm;           /* it has no faults */
+    bool unfenced;       /* each rank leaves as soon as it has done its part */
+    bool posts_receives; /* its messages go the way of receives.h */
 
     unsigned acts_left;
     unsigned duties[MOST_NODES]; /* what each has yet to start, receive, or see completed */
@@ -70,7 +72,8 @@ struct job_summary {
 
 void job_add_counters(struct verbena_counters *total, const struct verbena_counters *more);
 
-/* Ends the process if anything is amiss. */
+/* Each ends the process if anything is amiss. */
 struct job_summary job_run(uint64_t seed, bool verbose);
+struct job_summary job_run_with_receives(uint64_t seed, bool verbose);
 
 #endif

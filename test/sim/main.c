@@ -9,9 +9,11 @@
 #include "test/sim/job.h"
 
 static const char usage[] =
-    "Usage: simulate [--first SEED] [--seeds COUNT] [--seconds LIMIT] [--windows] [--verbose]\n"
+    "Usage: simulate [--first SEED] [--seeds COUNT] [--seconds LIMIT] [--verbose]\n"
+    "                [--receives | --windows]\n"
     "Runs COUNT seeds (default 1) from SEED on (default 1), and stops early after LIMIT seconds.\n"
     "It stops at the first seed that fails. --verbose shows all that happens in a seed.\n"
+    "With --receives the ranks post receives and then may compute, as under pml/verbena.\n"
     "With --windows the ranks make one-sided calls, by the protocol of osc/verbena.\n";
 
 static uint64_t number_from(const char *text)
@@ -35,13 +37,11 @@ static void add(struct job_summary *total, const struct job_summary *one)
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {{"first", required_argument, NULL, 'f'},
-                                            {"seeds", required_argument, NULL, 'n'},
-                                            {"seconds", required_argument, NULL, 's'},
-                                            {"verbose", no_argument, NULL, 'v'},
-                                            {"windows", no_argument, NULL, 'w'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"first", required_argument, NULL, 'f'},   {"seeds", required_argument, NULL, 'n'},
+        {"seconds", required_argument, NULL, 's'}, {"verbose", no_argument, NULL, 'v'},
+        {"receives", no_argument, NULL, 'r'},      {"windows", no_argument, NULL, 'w'},
+        {"help", no_argument, NULL, 'h'},          {0}};
     uint64_t first = 1, seeds = 1, deadline = KIT_NEVER;
     bool verbose = false;
     struct job_summary (*run)(uint64_t seed, bool verbose) = job_run;
@@ -50,6 +50,8 @@ int main(int argc, char **argv)
             *(option == 'f' ? &first : &seeds) = number_from(optarg);
         } else if (option == 's') {
             deadline = kit_now_ns() + number_from(optarg) * SECOND;
+        } else if (option == 'r') {
+            run = job_run_with_receives;
         } else if (option == 'w') {
             run = sim_windows_run;
         } else if (option == 'v') {

@@ -2,11 +2,12 @@
  */
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "test/sim/audit.h"
-#include "test/sim/job.h"
+#include "test/sim/flow.h"
 #include "test/sim/node.h"
+#include "test/sim/pattern.h"
+#include "test/sim/receives.h"
 
 enum {
     TAG_REQUEST = VERBENA_TAG_SERVICE,
@@ -59,44 +60,6 @@ struct letter {
 };
 
 static struct kit_list acts = KIT_LIST_INITIALIZER(acts);
-
-static uint8_t byte_of(uint64_t key, size_t offset)
-{
-    return (uint8_t) ((key >> offset % 8 * 8) + offset / 8);
-}
-
-static void fill(uint8_t *bytes, size_t size, uint64_t key)
-{
-    for (size_t i = 0; i < size; i++) {
-        bytes[i] = byte_of(key, i);
-    }
-}
-
-static bool holds(const uint8_t *bytes, size_t size, uint64_t key)
-{
-    uint8_t difference = 0;
-    for (size_t i = 0; i < size; i++) {
-        difference |= bytes[i] ^ byte_of(key, i);
-    }
-    return difference == 0;
-}
-
-static struct pair *pair_of(const struct node *from, const struct node *to)
-{
-    return &job.pairs[from->index][to->index];
-}
-
-static void flow_begins(struct flow *flow, unsigned count)
-{
-    flow->moved_at = flow->outstanding ? flow->moved_at : world.now;
-    flow->outstanding += count;
-}
-
-static void flow_moves(struct flow *flow, unsigned count)
-{
-    flow->moved_at = world.now;
-    flow->outstanding -= count;
-}
 
 /* Messages */
 
@@ -272,13 +235,6 @@ static bool start_access(const struct act *act, struct verbena_peer *peer, unsig
     }
 }
 
-static uint8_t *allocate_pages(size_t size)
-{
-    void *pages;
-    REQUIRE(posix_memalign(&pages, (size_t) getpagesize(), size + 1) == 0, "no memory");
-    return memset(pages, 0, size + 1);
-}
-
 static void access_memory(struct act *act, struct verbena_peer *peer)
 {
     act->size = act->kind < ACT_ADDS ? act->size : sizeof(uint64_t);
@@ -379,7 +335,11 @@ static void plan_round(uint64_t at)
     for (unsigned i = 0; i < pairs; i++) {
         act.to = shape == 1 || shape == 3 ? &job.nodes[(i + 1) % job.node_count] : act.to;
         act.from = shape >= 2 ? &job.nodes[i] : act.from;
-        plan_act(act, at);
+        if (act.kind == ACT_MESSAGES && job.posts_receives) {
+            receives_plan(act.from, act.to, act.count, act.size, at);
+        } else {
+            plan_act(act, at);
+        }
     }
 }
 
@@ -390,55 +350,6 @@ void traffic_plan(uint64_t from, uint64_t duration)
         at = chance(40) ? at + draw_scale(0, 10 * MILLISECOND) : from + draw(0, duration);
         plan_round(at);
     }
-}
-
-/* For how long a healthy pair may make no progress. */
-static uint64_t patience_for(const struct node *from, const struct node *to, enum flow_kind kind)
-{
-    /* Who gets the next turn is left to chance. */
-    if (world.has_taken_turns) {
-        return 30 * SECOND + job.node_count * world.site.config.layout.count * SECOND;
-    }
-    /* Connections that died holding the whole reserve are given up after a second. */
-    if (job.faults_end_at && (audit_reserve_is_empty(from) || audit_reserve_is_empty(to))) {
-        return 2500 * MILLISECOND;
-    }
-    /* An absent target takes 10 ms to answer each operation of those that a flush completes. */
-    return (kind == FLOW_ONE_SIDED ? 250 : 50) * MILLISECOND;
-}
-
-static void check_flow(const struct node *from, const struct node *to, enum flow_kind kind)
-{
-    struct pair *pair = pair_of(from, to);
-    struct flow *flow = &pair->flows[kind];
-    /* A message waits for its receiver's application, and a completion for its origin's. */
-    const struct node *needed = kind == FLOW_MESSAGES ? to : from;
-    uint64_t since = MAX(MAX(flow->moved_at, needed->away_until), pair->excused_until);
-    /* Requests and answers in both directions share the connection, and may be ahead in the queue.
-     */
-    for (int back = 0; back < 2; back++) {
-        const struct flow *other = &(back ? pair_of(to, from) : pair)->flows[FLOW_ONE_SIDED];
-        if (other != flow && other->outstanding > 0) {
-            since = MAX(since,
-                        MAX(other->moved_at, (back ? to : from)->away_until) + 250 * MILLISECOND);
-        } else if (other != flow) {
-            since = MAX(since, other->moved_at);
-        }
-    }
-    if (flow->outstanding == 0 || world.now <= since + patience_for(from, to, kind)) {
-        return;
-    }
-    /* A connection that died unheard in an earlier fault is found out only when it is used. */
-    if ((pair->excused_until || world.site.lost_closes) &&
-        (audit_has_dead_conn(from, to) || audit_has_dead_conn(to, from))) {
-        pair->excused_until = world.now + RECOVERY;
-        return;
-    }
-    audit_describe(from, to->index);
-    audit_describe(to, from->index);
-    world_fail("%s from rank %u to rank %u have waited for %.3f s, with nothing wrong between them",
-               kind == FLOW_MESSAGES ? "messages" : "one-sided operations", from->index, to->index,
-               (double) (world.now - since) / SECOND);
 }
 
 void traffic_check_progress(void)
@@ -453,7 +364,7 @@ void traffic_check_progress(void)
     }
     kit_list_each (act, &acts, struct act, node) {
         if (act->steps && act->kind != ACT_COMPUTE) {
-            check_flow(act->from, act->to,
+            flow_check(act->from, act->to,
                        act->kind == ACT_MESSAGES ? FLOW_MESSAGES : FLOW_ONE_SIDED);
         }
     }

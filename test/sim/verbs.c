@@ -214,7 +214,10 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
     if (solicited_only && world.site.arms_only_for_all) {
         return EOPNOTSUPP;
     }
-    ((struct model_cq *) cq)->armed = true;
+    struct model_cq *model = (struct model_cq *) cq;
+    bool stays_for_all = model->armed && model->armed_for_all && !world.site.last_arming_wins;
+    model->armed_for_all = !solicited_only || stays_for_all;
+    model->armed = true;
     return 0;
 }
 
@@ -224,8 +227,7 @@ void verbs_complete(struct model_device *device, struct ibv_wc completion, bool 
     REQUIRE(cq->completions.count < (size_t) cq->verbs.cqe, "rank %u's CQ overruns",
             device->node->index);
     *(struct ibv_wc *) fifo_push(&cq->completions) = completion;
-    if (cq->armed &&
-        (solicited || world.site.arms_only_for_all || completion.status != IBV_WC_SUCCESS)) {
+    if (cq->armed && (solicited || cq->armed_for_all || completion.status != IBV_WC_SUCCESS)) {
         cq->armed = false;
         cq->has_event = true;
         node_wake(device->node, VERBENA_EVENT_CQ(device->index));

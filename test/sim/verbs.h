@@ -30,7 +30,7 @@ struct model_device {
 struct model_cq {
     struct ibv_cq verbs;
     struct fifo completions;
-    bool armed;
+    bool armed, armed_for_all;
     bool has_event;
 };
 

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct world world;
 
@@ -101,4 +102,11 @@ void *allocate(size_t size)
     void *block = calloc(1, size + 1);
     REQUIRE(block, "the simulator is out of memory");
     return block;
+}
+
+void *allocate_pages(size_t size)
+{
+    void *pages;
+    REQUIRE(posix_memalign(&pages, (size_t) getpagesize(), size + 1) == 0, "no memory");
+    return memset(pages, 0, size + 1);
 }

@@ -44,6 +44,7 @@ struct site {
     bool fails_fast;        /* a handshake with a port that is down */
     unsigned lost_closes;   /* in a hundred */
     bool arms_only_for_all; /* and not for solicited completions */
+    bool last_arming_wins;  /* even for solicited completions only, after one for all */
     uint32_t speeds[MOST_PORTS];
     uint64_t resolve_time;   /* before a handshake's first packet */
     bool prefers_broken_cpc; /* that connects nothing, to one that works */
@@ -127,5 +128,6 @@ _Noreturn void world_fail(const char *format, ...) __attribute__((format(printf,
 
 /* Zeroed, and never NULL. */
 void *allocate(size_t size);
+void *allocate_pages(size_t size);
 
 #endif
