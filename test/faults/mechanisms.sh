@@ -200,6 +200,9 @@ mechanism "Simulated: a peer that may answer gets our modex data" $engine/peer/p
 mechanism "Simulated: an answer goes once the modex data is there" $engine/peer/control.c \
     'dial_reconsider(&peer->remote);' '' \
     sim/seeds long_posted_receives
+mechanism "Simulated: the host is asked about a stranger" $engine/async/watchdog.c \
+    'if (peer->remote.has_modex) {' 'if (true) {' \
+    sim/seeds test_a_peer_that_cannot_be_dialled_yet_is_not_given_up
 mechanism "Simulated: a sleeping deputy is told of a pull" $engine/peer/pull.c \
     'context_watch(&engine->context, WATCH_BACKLOG);' '' \
     sim/seeds long_posted_receives

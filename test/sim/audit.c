@@ -131,7 +131,8 @@ void audit_at_rest(const struct node *node, bool after_faults)
 bool audit_application_is_wanted(const struct node *node)
 {
     return !kit_list_empty(&node->engine->inbox) || !kit_list_empty(&node->engine->done) ||
-           (audit_has_backlog(node) && !node->poll.armed);
+           (audit_has_backlog(node) && !node->poll.armed) ||
+           (node->engine->context.has_news && node->engine->has_locked_handlers);
 }
 
 bool audit_reserve_is_empty(const struct node *node)

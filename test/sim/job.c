@@ -72,21 +72,28 @@ static void stop(struct node *node)
     node_stop(node);
 }
 
+static void meet_strangers(struct node *node)
+{
+    for (struct verbena_peer *peer = NULL; (peer = verbena_next_stranger(node->engine, peer));) {
+        node_peer(node, &job.nodes[verbena_peer_name(peer).vpid]);
+    }
+}
+
 /* As the host does without a fence. What it has sent may not have arrived yet. */
 static void leave_when_done(struct node *node)
 {
     if (job.duties[node->index] > 0) {
         return;
     }
+    if (!node->leaving) {
+        meet_strangers(node);
+    }
     node->leaving = true;
     bool settled = verbena_settle(node->engine, true);
     if (!node->said_goodbye_at && settled) {
         world_log("rank %u says goodbye", node->index);
         node->said_goodbye_at = world.now;
-        for (struct verbena_peer *peer = NULL;
-             (peer = verbena_next_stranger(node->engine, peer));) {
-            node_peer(node, &job.nodes[verbena_peer_name(peer).vpid]);
-        }
+        meet_strangers(node);
         verbena_say_goodbye(node->engine, true);
     } else if (node->said_goodbye_at && settled) {
         world_log("rank %u leaves", node->index);
@@ -143,6 +150,7 @@ static void begin(uint64_t seed, bool verbose)
             }
         }
     }
+    world.on_attend = meet_strangers;
     world.on_connect = count_connect;
     world.on_failure = judge_failure;
     world.on_poll = job.unfenced ? leave_when_done : NULL;

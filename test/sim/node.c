@@ -36,9 +36,12 @@ static void diag(void *context, enum verbena_severity severity, const char *topi
     }
 }
 
-static void attend(void *context)
+static void attend(void *context, struct verbena_engine *engine)
 {
-    (void) context;
+    (void) engine;
+    if (world.on_attend) {
+        world.on_attend(context);
+    }
 }
 
 static unsigned query_cpcs(void *context, const mca_cpc_port_t *port,

@@ -96,6 +96,7 @@ struct world {
 
     /* For the one who runs it. */
     void (*on_poll)(struct node *node);
+    void (*on_attend)(struct node *node);
     void (*on_connect)(struct node *node, unsigned peer);
     void (*on_failure)(struct node *node, const char *const facts[]);
 };

@@ -90,8 +90,9 @@ struct verbena_host {
     void (*diag)(void *context, enum verbena_severity severity, const char *topic,
                  const char *const facts[]);
 
-    /* Called by the next verbena_progress after `diag`, with the engine unlocked. */
-    void (*attend)(void *context);
+    /* Called by the next verbena_progress, with the engine unlocked: after `diag`, or when an
+     * answer waits for the modex data of a verbena_next_stranger. */
+    void (*attend)(void *context, struct verbena_engine *engine);
 
     /* Asks the connection managers about a port, and counts those that serve it, best first. */
     unsigned (*query_cpcs)(void *context, const mca_cpc_port_t *port,
@@ -303,7 +304,7 @@ VERBENA_EXPORT bool verbena_flush(struct verbena_peer *peer, struct verbena_comp
 bool verbena_settle(struct verbena_engine *engine, bool own_job);
 
 /* The first peer after `previous`, which may be NULL, that has contacted us and whose modex data we
- * lack. It cannot be told goodbye without. */
+ * lack. It cannot be dialled or told goodbye without. */
 struct verbena_peer *verbena_next_stranger(struct verbena_engine *engine,
                                            struct verbena_peer *previous);
 

@@ -7,6 +7,7 @@
 #include "opal/mca/common/verbena/host/compat.h"
 #include "opal/mca/common/verbena/host/help.h"
 #include "opal/mca/common/verbena/host/params.h"
+#include "opal/mca/common/verbena/host/strangers.h"
 
 #define GOODBYE_SECONDS 2
 
@@ -23,33 +24,21 @@ static uint64_t after_seconds(int seconds)
     return kit_now_ns() + (uint64_t) seconds * 1000000000;
 }
 
-static void meet_strangers(struct verbena_engine *engine)
-{
-    for (struct verbena_peer *peer = NULL; (peer = verbena_next_stranger(engine, peer));) {
-        struct verbena_name name = verbena_peer_name(peer);
-        uint8_t *bytes = NULL;
-        size_t size = 0;
-        if (name.jobid == OPAL_PROC_MY_NAME.jobid &&
-            compat_fetch((opal_process_name_t){name.jobid, name.vpid}, &bytes, &size) ==
-                OPAL_SUCCESS) {
-            verbena_peer_set_modex(peer, bytes, size);
-            free(bytes);
-        }
-    }
-}
-
 void leave_job(struct verbena_engine *engine)
 {
     /* A rank enters the fence only when it has received all that it is going to. */
     bool own_job = !compat_job_has_fenced();
     int patience = MAX(params.recovery_timeout, GOODBYE_SECONDS);
+    if (own_job) {
+        strangers_meet(engine); /* an answer may be waiting */
+    }
 
     /* Nothing may still be behind the goodbye on another connection, because it ends all recovery.
      */
     settle(engine, own_job, own_job ? KIT_NEVER : after_seconds(patience));
     if (own_job) {
         help_show(false); /* ends the job if a rank would otherwise wait for ever */
-        meet_strangers(engine);
+        strangers_meet(engine);
     }
     verbena_say_goodbye(engine, own_job);
     settle(engine, own_job, own_job ? KIT_NEVER : after_seconds(GOODBYE_SECONDS));

@@ -11,6 +11,7 @@
 #include "opal/mca/common/verbena/host/help.h"
 #include "opal/mca/common/verbena/host/params.h"
 #include "opal/mca/common/verbena/host/ports.h"
+#include "opal/mca/common/verbena/host/strangers.h"
 
 /* This has to come before any device is opened. */
 static bool prepare_for_fork(void)
@@ -47,10 +48,11 @@ static void diag(void *context, enum verbena_severity severity, const char *topi
     help_post(severity, topic, facts);
 }
 
-static void attend(void *context)
+static void attend(void *context, struct verbena_engine *engine)
 {
     (void) context;
     help_show(false);
+    strangers_meet(engine);
 }
 
 static const struct verbena_host calls = {

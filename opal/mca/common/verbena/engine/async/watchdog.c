@@ -178,7 +178,20 @@ static void check_idleness(struct verbena_peer *peer)
     }
 }
 
-static void check_peer(struct verbena_peer *peer)
+/* We cannot dial a peer without its modex data, so its silence proves nothing until the host has
+ * tried to get that. True while the host has yet to attend. */
+static bool ask_host_about(const struct verbena_peer *peer, bool host_is_due)
+{
+    struct context *context = &peer->engine->context;
+    if (peer->remote.has_modex) {
+        return false;
+    }
+    context->has_news = true;
+    context_start_polling(context);
+    return host_is_due;
+}
+
+static void check_peer(struct verbena_peer *peer, bool host_is_due)
 {
     struct remote *remote = &peer->remote;
     struct vigil *vigil = &peer->vigil;
@@ -210,7 +223,7 @@ static void check_peer(struct verbena_peer *peer)
 
     if (advancing || !peer_needs_network(peer)) {
         vigil->silent_ticks = 0;
-    } else if (!excused && !slow) {
+    } else if (!ask_host_about(peer, host_is_due) && !excused && !slow) {
         count_silence(peer);
     }
     vigil->use = use;
@@ -235,8 +248,9 @@ void watchdog_tick(struct kit_timer *timer)
     struct service *service = engine->service;
     service->ticks++;
     check_devices(engine);
+    bool host_is_due = engine->context.has_news;
     kit_list_each_safe (peer, &engine->watched, struct verbena_peer, vigil.node) {
-        check_peer(peer);
+        check_peer(peer, host_is_due);
     }
     engine->reserve_wanted = engine->reserve_given = false;
     pools_relax(&engine->mem);

@@ -49,6 +49,7 @@ bool verbena_settle(struct verbena_engine *engine, bool own_job)
 {
     bool settled = true;
     engine_enter(engine);
+    engine->context.has_news = false; /* a host that is leaving attends by itself */
     completion_drain(engine);
     /* A peer may be waiting for credit to send what we will never receive. */
     receive_discard_inbox(engine);

@@ -71,7 +71,7 @@ int verbena_progress(struct verbena_engine *engine)
     if (UNLIKELY(context->has_news)) {
         context->has_news = false;
         engine_leave(engine);
-        context->host.attend(context->host.context);
+        context->host.attend(context->host.context, engine);
     } else if (events == 0) {
         leave_idle(engine);
     } else {
