@@ -61,7 +61,7 @@ mechanism "RoCE v2 is preferred" $hca/gid.c \
     'IBV_GID_TYPE_ROCE_V2 ? RANK_COUNT : 0' 'IBV_GID_TYPE_ROCE_V2 ? 0 : RANK_COUNT' \
     unit/hca/addresses roce_v2_goes_ipv4_then_global_then_link_local
 mechanism "Routed subnets are reachable" $engine/cm/rails.c \
-    'if (compatible(near, far) &&' 'if (compatible(near, far) && same_subnet(near, far) &&' \
+    'if (compatible(near, far) &&' 'if (compatible(near, far) && rails_same_subnet(near, far) &&' \
     mpi/sites test_udcm_routed_subnets
 mechanism "Rails are paired by subnet" $engine/cm/rails.c \
     'same_subnet(a, b) ? SAME_SUBNET : ROUTED' 'same_subnet(a, b) ? SAME_SUBNET : SAME_SUBNET' \
@@ -113,7 +113,7 @@ mechanism "Hooks that miss releases are not trusted with the cache" $host/cache.
 mechanism "The cache hears of releases that UCX makes" $host/memory_hooks.c \
     'report(range->address, range->size);' '(void) range;' \
     mpi/guest test_heap_shrinks_under_ucx
-mechanism "Memory that is never freed is released before unloading" $engine/engine.c \
+mechanism "The cache is closed before unloading" $engine/engine.c \
     'registrations_close(&engine->mem);' '' \
     faults/each-call test_some_calls
 
