@@ -20,7 +20,7 @@ void dial_drop_half_open(struct remote *remote, uint64_t age);
 /* What we know of the peer's ports has changed. */
 void dial_reconsider(struct remote *remote);
 
-/* The peer says that these ports of its own are down: they are tried after all others. */
+/* The peer says that these ports of its own are down: the others are tried first. */
 void dial_avoid_ports(struct remote *remote, uint8_t down);
 
 /* For remote_init. */
